@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -21,6 +22,10 @@ const ChartNamespace = "nodekit"
 type Chart struct {
 	// Values is YAML, as in a values file. The harness sets the images.
 	Values string
+	// Set holds NAME=VALUE strings, which win over Values and over the harness's images.
+	Set []string
+	// Dir is the absolute path of a chart to install in place of deploy/chart.
+	Dir string
 }
 
 // InstallChart installs or upgrades the chart, and waits until its pods are the new ones and ready.
@@ -58,7 +63,7 @@ func (su *Suite) installChart(ctx context.Context, chart Chart) error {
 	if err != nil {
 		return err
 	}
-	dir := filepath.Dir(file)
+	dir := cmp.Or(chart.Dir, filepath.Dir(file))
 	if su.keep {
 		if err := su.upgradeCRDs(ctx, dir); err != nil {
 			return err
@@ -69,6 +74,9 @@ func (su *Suite) installChart(ctx context.Context, chart Chart) error {
 		if image.ChartValue != "" {
 			args = append(args, "--set-string="+image.ChartValue+"="+loaded.Ref)
 		}
+	}
+	for _, setting := range chart.Set {
+		args = append(args, "--set-string="+setting)
 	}
 	if err := su.helm(ctx, chart.Values, args...); err != nil {
 		return err
