@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -30,7 +27,6 @@ const (
 	// inFlight is how many steps of one job run at once.
 	inFlight    = 32
 	stepTimeout = time.Minute
-	logTimeout  = 5 * time.Second
 )
 
 // storeError is a result that could not be written. It stops that node's pod from being created.
@@ -156,64 +152,4 @@ func showStoreError(status *djv1.DaemonJobStatus, err error) {
 	if _, ok := errors.AsType[storeError](err); ok && !outdated(err) && len(status.Conditions) > 0 {
 		status.Conditions[0].Message = fmt.Sprintf("A DaemonJobResult can't be stored, so its node can't go on: %.600s", err)
 	}
-}
-
-// readLog gives up quickly, since a result without output is better than none.
-func (c *Controller) readLog(ctx context.Context, result *v1alpha1.DaemonJobResult, log *plan.Log) string {
-	const maxRead = 4 << 20
-	ctx, cancel := context.WithTimeout(ctx, logTimeout)
-	defer cancel()
-	options := &corev1.PodLogOptions{Container: log.Container, Previous: log.Previous, TailLines: &log.Lines, LimitBytes: new(int64(maxRead))}
-	stream, err := c.core.Pods(result.Namespace).GetLogs(result.Spec.Pod, options).Stream(ctx)
-	var end tail
-	if err == nil {
-		defer stream.Close()
-		_, err = io.CopyBuffer(&end, stream, make([]byte, plan.MaxOutput))
-	}
-	if err != nil {
-		klog.FromContext(ctx).V(1).Info("Can't read a pod's log", "node", result.Spec.Node, "cause", err)
-	}
-	return plan.Tail(string(end), log.Lines)
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-plan.MaxOutput):]
-	return len(p), nil
-}
-
-// deletePod never forces: the pod's name stays taken until the kubelet has stopped it.
-func (c *Controller) deletePod(ctx context.Context, pod *corev1.Pod, version *string, graceSeconds *int64) error {
-	deleted := &corev1.Pod{}
-	err := c.core.RESTClient().Delete().UseProtobufAsDefault().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
-		Body(&metav1.DeleteOptions{GracePeriodSeconds: graceSeconds, Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: version}}).Do(ctx).Into(deleted)
-	if err == nil {
-		c.cache.Pods.Wrote(deleted)
-	}
-	return client.IgnoreNotFound(err)
-}
-
-func (c *Controller) release(ctx context.Context, pod *corev1.Pod) error {
-	return c.patchPod(ctx, pod, fmt.Sprintf(`"$deleteFromPrimitiveList/finalizers":[%q]`, v1alpha1.PodFinalizer))
-}
-
-// relabel brings back into the cache a pod that somebody took the label from.
-func (c *Controller) relabel(ctx context.Context, pod *corev1.Pod) error {
-	if pod.Labels[v1alpha1.GroupLabel] == c.api.Group {
-		return nil
-	}
-	return c.patchPod(ctx, pod, fmt.Sprintf(`"labels":{%q:%q}`, v1alpha1.GroupLabel, c.api.Group))
-}
-
-// patchPod changes a pod's metadata. The UID makes it fail on a later pod of the same name.
-func (c *Controller) patchPod(ctx context.Context, pod *corev1.Pod, members string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,%s}}`, pod.UID, members)
-	patched, err := c.core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
-	if err == nil {
-		c.cache.Pods.Wrote(patched)
-	}
-	return client.IgnoreNotFound(err)
 }

@@ -1,6 +1,10 @@
 package plan
 
-import "strings"
+import (
+	"strings"
+
+	"nodekit.dev/nodekit/internal/wording"
+)
 
 const (
 	// MaxOutput is the most bytes of output in a result.
@@ -16,9 +20,4 @@ func Tail(output string, lines int64) string {
 	return strings.Join(all[max(0, len(all)-int(lines)):], "\n")
 }
 
-func clip(message string) string {
-	if len(message) > maxMessage {
-		message = message[:maxMessage-3] + "..."
-	}
-	return strings.ToValidUTF8(message, "")
-}
+func clip(message string) string { return wording.ClipTo(message, maxMessage) }

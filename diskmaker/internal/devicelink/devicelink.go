@@ -23,6 +23,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/mirror"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/diskmaker/internal/wakeup"
+	"nodekit.dev/nodekit/internal/stream"
 	"nodekit.dev/nodekit/internal/volumeowner"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
 )
@@ -44,7 +45,7 @@ type Keeper struct {
 
 // Start returns once the node's objects have been read. It calls changed when Hints may differ.
 func (k *Keeper) Start(ctx context.Context, changed func()) error {
-	k.stored = mirror.Start(ctx, k.Client, mirror.Query[*deviceLink]{
+	k.stored = mirror.Start(ctx, k.Client, stream.Query[*deviceLink]{
 		Object: &deviceLink{}, List: &localv1.LocalVolumeDeviceLinkList{},
 		Options: []client.ListOption{client.InNamespace(k.Namespace), client.MatchingFields{"spec.nodeName": k.Node}},
 	}, func(o *deviceLink) *deviceLink { return o }, changed)

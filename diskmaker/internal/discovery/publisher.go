@@ -16,6 +16,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/mirror"
 	"nodekit.dev/nodekit/diskmaker/internal/status"
 	"nodekit.dev/nodekit/diskmaker/internal/wakeup"
+	"nodekit.dev/nodekit/internal/stream"
 	local "nodekit.dev/nodekit/operator/api/v1alpha1"
 )
 
@@ -46,9 +47,9 @@ func (p *Publisher) Run(ctx context.Context, log logr.Logger) error {
 		return err
 	}
 	reports := status.Watch(ctx, p.Client, client.ObjectKey{Namespace: p.Namespace, Name: p.Node}, p.Bell.Ring)
-	stored := mirror.Start(ctx, p.Client, mirror.Query[*result]{
+	stored := mirror.Start(ctx, p.Client, stream.Query[*result]{
 		Object: &result{}, List: &local.LocalVolumeDiscoveryResultList{},
-		Options: []client.ListOption{client.InNamespace(p.Namespace), mirror.Named(resultName(p.Node))},
+		Options: []client.ListOption{client.InNamespace(p.Namespace), stream.Named(resultName(p.Node))},
 	}, func(o *result) *result { return o }, p.Bell.Ring)
 	if mirror.Await(ctx, stored.Synced()) != nil {
 		return nil //nolint:nilerr // It was asked to stop.

@@ -25,6 +25,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/diskmaker/internal/pv"
 	"nodekit.dev/nodekit/diskmaker/internal/wakeup"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // stormRest is how many times as long as a turn took the engine rests, while steps are queueing.
@@ -152,11 +153,11 @@ func (e *Engine) loop(ctx context.Context) {
 		case <-e.Bell:
 		}
 		state, busy := e.turn(ctx)
-		wake := earliest(state.WakeAt, e.steps.nextExpiry())
+		wake := pause.Earliest(state.WakeAt, e.steps.nextExpiry())
 		if failures++; state.Err == nil && len(state.LinkErrors) == 0 {
 			failures = 0
 		} else {
-			wake = earliest(wake, time.Now().Add(wakeup.Backoff(failures)))
+			wake = pause.Earliest(wake, time.Now().Add(wakeup.Backoff(failures)))
 		}
 		if state.Err != nil && ctx.Err() == nil {
 			e.Log.Error(state.Err, "No volume can be published or cleaned for now")
@@ -175,13 +176,6 @@ func (e *Engine) loop(ctx context.Context) {
 		}
 		wakeup.Sleep(ctx, min(busy, time.Second))
 	}
-}
-
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
 }
 
 // turn observes, decides and acts once. It also returns how long the first two took.

@@ -15,6 +15,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/diskmaker/internal/pv"
 	"nodekit.dev/nodekit/diskmaker/internal/wakeup"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 const (
@@ -223,7 +224,7 @@ func (r *runner) lanes() (map[plan.Lane]plan.StepKind, map[plan.Lane]plan.Failur
 func (r *runner) nextExpiry() (at time.Time) {
 	for lane, f := range r.failed {
 		if r.running[lane] == nil {
-			at = earliest(at, f.RetryAt.Add(failureLife+time.Second))
+			at = pause.Earliest(at, f.RetryAt.Add(failureLife+time.Second))
 		}
 	}
 	return at

@@ -1,16 +1,11 @@
 package ledger
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
-	"encoding/base64"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,11 +14,8 @@ import (
 	"nodekit.dev/nodekit/internal/volumekeys"
 )
 
-const (
-	// The API server allows a Node 256 KiB of annotations. Some is left for kubelet's and for decisions.
-	annotationRoom = (256 - 4) << 10
-	maxUnpacked    = 8 << 20
-)
+// The API server allows a Node 256 KiB of annotations. Some is left for kubelet's and for decisions.
+const annotationRoom = (256 - 4) << 10
 
 // Annotation keeps the ledger in a Node annotation, which several agents on the node may share.
 type Annotation struct {
@@ -195,32 +187,4 @@ func OnNode(node metav1.Object) (Ledger, error) {
 		return Ledger{}, fmt.Errorf("reading the record in the annotation %s of Node %s: %w", volumekeys.RecordAnnotation, node.GetName(), err)
 	}
 	return l, nil
-}
-
-func pack(l Ledger) (string, error) {
-	data, err := encode(l)
-	if err != nil {
-		return "", err
-	}
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	// Writes to a buffer can't fail.
-	_, _ = w.Write(data)
-	_ = w.Close()
-	return base64.StdEncoding.EncodeToString(packed.Bytes()), nil
-}
-
-func unpack(text string) (Ledger, error) {
-	var data []byte
-	r, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(text)))
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(r, maxUnpacked+1))
-	}
-	switch {
-	case err != nil:
-		return Ledger{}, fmt.Errorf("it is damaged: %w", err)
-	case len(data) > maxUnpacked:
-		return Ledger{}, fmt.Errorf("it is damaged: it unpacks to more than %d MiB", maxUnpacked>>20)
-	}
-	return decode(data)
 }

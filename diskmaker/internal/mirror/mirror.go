@@ -1,3 +1,4 @@
+// Package mirror keeps a digest of each object that a stream reports.
 package mirror
 
 import (
@@ -7,6 +8,8 @@ import (
 	"sync"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"nodekit.dev/nodekit/internal/stream"
 )
 
 // Mirror holds a digest of each object that a query matches, by name.
@@ -18,7 +21,7 @@ type Mirror[V any] struct {
 
 // Start follows a query until ctx ends. It calls changed only when a digest
 // changes, so a digest that leaves out an object's status is not woken by it.
-func Start[T client.Object, V any](ctx context.Context, c client.WithWatch, q Query[T], digest func(T) V, changed func()) *Mirror[V] {
+func Start[T client.Object, V any](ctx context.Context, c client.WithWatch, q stream.Query[T], digest func(T) V, changed func()) *Mirror[V] {
 	m := &Mirror[V]{values: map[string]V{}, synced: make(chan struct{})}
 	markSynced := sync.OnceFunc(func() { close(m.synced) })
 	edit := func(change func() bool) {
@@ -28,7 +31,7 @@ func Start[T client.Object, V any](ctx context.Context, c client.WithWatch, q Qu
 			changed()
 		}
 	}
-	go Stream(ctx, c, q, Sink[T]{
+	go stream.Run(ctx, c, q, stream.Sink[T]{
 		Put: func(o T) {
 			edit(func() bool {
 				old, had := m.values[o.GetName()]
@@ -37,7 +40,7 @@ func Start[T client.Object, V any](ctx context.Context, c client.WithWatch, q Qu
 			})
 		},
 		Remove: func(o T) { edit(func() bool { delete(m.values, o.GetName()); return true }) },
-		Reset: func(all []T) {
+		Reset: func(all []T, _ string) {
 			edit(func() bool {
 				clear(m.values)
 				for _, o := range all {

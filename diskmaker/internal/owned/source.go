@@ -20,6 +20,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/patience"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/diskmaker/internal/pv"
+	"nodekit.dev/nodekit/internal/stream"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	"nodekit.dev/nodekit/internal/volumeowner"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
@@ -41,14 +42,14 @@ type Source struct {
 
 // Start returns once everything has been read. It calls changed whenever Select may give a new answer.
 func (s *Source) Start(ctx context.Context, c client.WithWatch, changed func()) error {
-	s.node = mirror.Start(ctx, c, mirror.Query[*corev1.Node]{
-		Object: &corev1.Node{}, List: &corev1.NodeList{}, Options: []client.ListOption{mirror.Named(s.Agent.Node)},
+	s.node = mirror.Start(ctx, c, stream.Query[*corev1.Node]{
+		Object: &corev1.Node{}, List: &corev1.NodeList{}, Options: []client.ListOption{stream.Named(s.Agent.Node)},
 	}, digestNode, changed)
 	s.classes = pv.WatchClasses(ctx, c, changed)
 	synced := []<-chan struct{}{s.node.Synced(), s.classes.Synced()}
 	s.owners = map[string]*mirror.Mirror[volumeowner.Owner]{}
 	for _, kind := range volumeowner.Kinds {
-		q := mirror.Query[*unstructured.Unstructured]{Object: &unstructured.Unstructured{}, Options: []client.ListOption{client.InNamespace(s.Agent.Namespace)}}
+		q := stream.Query[*unstructured.Unstructured]{Object: &unstructured.Unstructured{}, Options: []client.ListOption{client.InNamespace(s.Agent.Namespace)}}
 		list := &unstructured.UnstructuredList{}
 		q.Object.SetGroupVersionKind(kind)
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))

@@ -14,6 +14,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/mirror"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/internal/lifecycle"
+	"nodekit.dev/nodekit/internal/stream"
 	"nodekit.dev/nodekit/internal/volumekeys"
 )
 
@@ -26,7 +27,7 @@ type Class struct {
 
 // WatchClasses follows the StorageClasses until ctx ends.
 func WatchClasses(ctx context.Context, c client.WithWatch, changed func()) *mirror.Mirror[Class] {
-	query := mirror.Query[*storagev1.StorageClass]{Object: &storagev1.StorageClass{}, List: &storagev1.StorageClassList{}}
+	query := stream.Query[*storagev1.StorageClass]{Object: &storagev1.StorageClass{}, List: &storagev1.StorageClassList{}}
 	return mirror.Start(ctx, c, query, func(o *storagev1.StorageClass) Class {
 		return Class{Provisioner: o.Provisioner, Policy: ptr.Deref(o.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete), MountOptions: o.MountOptions}
 	}, changed)

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"nodekit.dev/nodekit/diskmaker/internal/mirror"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/diskmaker/internal/wakeup"
+	"nodekit.dev/nodekit/internal/stream"
 )
 
 // rememberGone is how long a gone PV is kept, so that a lagging watch can't bring it back.
@@ -87,10 +87,10 @@ func (v *View) AwaitLull(ctx context.Context, deadline time.Time) {
 }
 
 func (v *View) stream(ctx context.Context, filter client.ListOption, covers func(string, *entry) bool, listed func()) {
-	query := mirror.Query[*corev1.PersistentVolume]{Object: &corev1.PersistentVolume{}, List: &corev1.PersistentVolumeList{}, Options: []client.ListOption{filter}}
-	mirror.Stream(ctx, v.client, query, mirror.Sink[*corev1.PersistentVolume]{
+	query := stream.Query[*corev1.PersistentVolume]{Object: &corev1.PersistentVolume{}, List: &corev1.PersistentVolumeList{}, Options: []client.ListOption{filter}}
+	stream.Run(ctx, v.client, query, stream.Sink[*corev1.PersistentVolume]{
 		Put: v.observe, Remove: v.removed,
-		Reset: func(all []*corev1.PersistentVolume) {
+		Reset: func(all []*corev1.PersistentVolume, _ string) {
 			v.relisted(all, covers)
 			listed()
 		},
@@ -136,7 +136,7 @@ func (v *View) put(o *corev1.PersistentVolume) {
 		ctx, stop := context.WithCancel(v.lifetime)
 		e.stopWatch = stop
 		name := o.Name
-		go v.stream(ctx, mirror.Named(name), func(other string, _ *entry) bool { return other == name }, func() {})
+		go v.stream(ctx, stream.Named(name), func(other string, _ *entry) bool { return other == name }, func() {})
 	}
 	e.edits++
 	v.changed()

@@ -15,6 +15,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/engine"
 	"nodekit.dev/nodekit/diskmaker/internal/mirror"
 	"nodekit.dev/nodekit/diskmaker/internal/wakeup"
+	"nodekit.dev/nodekit/internal/stream"
 )
 
 // Writer keeps the NodeStorage in step with the engine.
@@ -30,9 +31,9 @@ type Writer struct {
 
 // Watch follows a node's NodeStorage until ctx ends.
 func Watch(ctx context.Context, c client.WithWatch, key client.ObjectKey, changed func()) *mirror.Mirror[*report.NodeStorage] {
-	return mirror.Start(ctx, c, mirror.Query[*report.NodeStorage]{
+	return mirror.Start(ctx, c, stream.Query[*report.NodeStorage]{
 		Object: &report.NodeStorage{}, List: &report.NodeStorageList{},
-		Options: []client.ListOption{client.InNamespace(key.Namespace), mirror.Named(key.Name)},
+		Options: []client.ListOption{client.InNamespace(key.Namespace), stream.Named(key.Name)},
 	}, func(o *report.NodeStorage) *report.NodeStorage { return o }, changed)
 }
 

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // Bell remembers that it was rung, but not how often.
@@ -63,11 +65,4 @@ func Backoff(failures int) time.Duration {
 }
 
 // Sleep reports whether ctx outlasted the wait.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
+func Sleep(ctx context.Context, d time.Duration) bool { return pause.For(ctx, d) == nil }

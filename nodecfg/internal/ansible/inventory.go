@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"nodekit.dev/nodekit/internal/spelling"
 	"nodekit.dev/nodekit/nodecfg/internal/document"
 )
 
@@ -174,7 +175,7 @@ func (inv *Inventory) Hosts(group string) ([]string, bool) {
 func (inv *Inventory) Vars(name string) (Vars, error) {
 	h := inv.hosts[name]
 	if h == nil {
-		return nil, fmt.Errorf("%s has no host %s%s", inv.file, name, document.Suggest(name, maps.Keys(inv.hosts)))
+		return nil, fmt.Errorf("%s has no host %s%s", inv.file, name, spelling.Suggest(name, maps.Keys(inv.hosts)))
 	}
 	var inline, filed Vars
 	for _, g := range inv.groupsOf(h) {

@@ -3,6 +3,7 @@ package ansible
 import (
 	"slices"
 
+	"nodekit.dev/nodekit/internal/spelling"
 	"nodekit.dev/nodekit/nodecfg/internal/document"
 )
 
@@ -36,7 +37,7 @@ func (inv *Inventory) readGroup(definition document.Field) error {
 	for _, section := range definition.Value.Unique() {
 		if known := []string{"hosts", "vars", "children"}; !slices.Contains(known, section.Key) {
 			return section.At.Errorf("the group %s can have hosts, vars and children, not %s%s",
-				g.name, section.Key, document.Suggest(section.Key, slices.Values(known)))
+				g.name, section.Key, spelling.Suggest(section.Key, slices.Values(known)))
 		}
 		entries := section.Value.Unique()
 		switch kind := section.Value.Kind; {

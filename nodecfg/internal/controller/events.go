@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 
+	"nodekit.dev/nodekit/internal/wording"
 	"nodekit.dev/nodekit/nodecfg/api/v1alpha1"
 )
 
@@ -19,8 +20,7 @@ func (c *controller) emit(object runtime.Object, warning bool, reason, note stri
 	if warning {
 		kind = corev1.EventTypeWarning
 	}
-	const longest = 1024 // The API server refuses more.
-	c.events.Eventf(object, nil, kind, reason, "Configure", "%s", strings.ToValidUTF8(note[:min(len(note), longest)], ""))
+	c.events.Eventf(object, nil, kind, reason, "Configure", "%s", wording.Clip(note))
 }
 
 func (c *controller) announceConfig(ctx context.Context, config *v1alpha1.NodeConfig, status *v1alpha1.NodeConfigStatus) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -58,15 +57,6 @@ func TestRefusals(t *testing.T) {
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q gave %v, want %q", text, err, want)
-		}
-	}
-}
-
-func TestSuggest(t *testing.T) {
-	known := slices.Values([]string{"maxPods", "maxOpenFiles", "port"})
-	for name, want := range map[string]string{"MAX-PODS": "; did you mean maxPods?", "prot": "; did you mean port?", "banana": ""} {
-		if got := Suggest(name, known); got != want {
-			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}
 }

@@ -16,6 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"nodekit.dev/nodekit/internal/pause"
+	"nodekit.dev/nodekit/internal/wording"
 )
 
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch
@@ -43,7 +46,7 @@ func (d Drainer) Run(ctx context.Context, node string, waiting func(what string)
 		pods, err := d.Core.Pods("").List(ctx, options)
 		if err != nil {
 			waiting("listing its pods: " + err.Error())
-			pause(ctx, retry)
+			_ = pause.For(ctx, retry)
 			continue
 		}
 		if first == nil {
@@ -68,10 +71,7 @@ func (d Drainer) Run(ctx context.Context, node string, waiting func(what string)
 		if len(left) == 0 {
 			return true
 		}
-		if most := 3; len(left) > most {
-			left = append(left[:most], fmt.Sprintf("and %d more", len(left)-most))
-		}
-		waiting(strings.Join(left, "; "))
+		waiting(wording.List(left, "; ", 3))
 		d.awaitChange(ctx, options, pods.ResourceVersion, len(refused) > 0)
 	}
 	return false
@@ -122,17 +122,10 @@ func (d Drainer) awaitChange(ctx context.Context, options metav1.ListOptions, si
 	options.ResourceVersion = since
 	events, err := d.Core.Pods("").Watch(watching, options)
 	if err != nil {
-		pause(watching, retry)
+		_ = pause.For(watching, retry)
 		return
 	}
 	<-events.ResultChan()
 	events.Stop()
-	pause(ctx, batch)
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
+	_ = pause.For(ctx, batch)
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"nodekit.dev/nodekit/internal/spelling"
 	"nodekit.dev/nodekit/nodecfg/internal/document"
 	"nodekit.dev/nodekit/nodecfg/internal/kubeletflag"
 	"nodekit.dev/nodekit/nodecfg/internal/nodeconfig"
@@ -68,7 +69,7 @@ func (im *importer) kubeletFlag(s setting, name string) {
 		im.note(s, Obsolete, obsoleteFlags[name])
 	default:
 		known := slices.Concat(keys(kubeletflag.Fields), keys(obsoleteFlags), onlyFlags, []string{"node-labels", "register-with-taints", "cloud-provider"})
-		im.note(s, Unknown, "left out"+document.Suggest(name, slices.Values(known)))
+		im.note(s, Unknown, "left out"+spelling.Suggest(name, slices.Values(known)))
 	}
 }
 
@@ -82,7 +83,7 @@ func (im *importer) proxyFlag(s setting, name string) {
 	case proxyFlags[name] != "":
 		im.carryFlag(s, im.proxyField(name), texts)
 	default:
-		im.note(s, Unknown, "left out"+document.Suggest(name, maps.Keys(proxyFlags)))
+		im.note(s, Unknown, "left out"+spelling.Suggest(name, maps.Keys(proxyFlags)))
 	}
 }
 

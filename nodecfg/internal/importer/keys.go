@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"nodekit.dev/nodekit/internal/spelling"
 	"nodekit.dev/nodekit/nodecfg/internal/document"
 )
 
@@ -94,7 +95,7 @@ func (im *importer) key(s setting) {
 	case section == "proxyArguments" && name != "":
 		im.proxyFlag(s, name)
 	case !slices.Contains(knownKeys, s.key):
-		im.note(s, Unknown, "left out"+document.Suggest(s.key, slices.Values(knownKeys)))
+		im.note(s, Unknown, "left out"+spelling.Suggest(s.key, slices.Values(knownKeys)))
 	case obsoleteKeys[s.key] != "":
 		im.note(s, Obsolete, obsoleteKeys[s.key])
 	case isEmpty(s.Value):

@@ -4,7 +4,7 @@ package kubeletflag
 import (
 	"strings"
 
-	"nodekit.dev/nodekit/nodecfg/internal/document"
+	"nodekit.dev/nodekit/internal/spelling"
 	"nodekit.dev/nodekit/nodecfg/internal/nodeconfig"
 )
 
@@ -50,10 +50,10 @@ var Fields = withSameNames(map[string]string{
 func withSameNames(table map[string]string, flags string) map[string]string {
 	fields := map[string]string{}
 	for field := range nodeconfig.KubeletFields() {
-		fields[document.Fold(field)] = field
+		fields[spelling.Fold(field)] = field
 	}
 	for flag := range strings.FieldsSeq(flags) {
-		table[flag] = fields[document.Fold(flag)]
+		table[flag] = fields[spelling.Fold(flag)]
 	}
 	return table
 }

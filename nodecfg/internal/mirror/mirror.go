@@ -8,11 +8,10 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"nodekit.dev/nodekit/internal/stream"
 )
 
 // Mirror holds objects by name. They must not be changed.
@@ -30,17 +29,7 @@ type Mirror[T client.Object] struct {
 
 // Run follows the kind until ctx ends.
 func (m *Mirror[T]) Run(ctx context.Context, c client.WithWatch, example T, list client.ObjectList) {
-	source := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, asked metav1.ListOptions) (runtime.Object, error) {
-			// With no resourceVersion, a list is never stale.
-			page := list.DeepCopyObject().(client.ObjectList)
-			return page, c.List(ctx, page, client.Limit(asked.Limit), client.Continue(asked.Continue))
-		},
-		WatchFuncWithContext: func(ctx context.Context, asked metav1.ListOptions) (watch.Interface, error) {
-			return c.Watch(ctx, list.DeepCopyObject().(client.ObjectList), &client.ListOptions{Raw: &asked})
-		},
-	}
-	cache.NewReflector(source, example, store[T]{m}, 0).RunWithContext(ctx)
+	stream.Run(ctx, c, stream.Query[T]{Object: example, List: list}, stream.Sink[T]{Put: m.put, Remove: m.remove, Reset: m.reset, Strip: m.Strip})
 }
 
 // Snapshot returns the objects, or nil until they have been listed.
@@ -66,52 +55,35 @@ func newer(object metav1.Object, than string) bool {
 	return err != nil || order > 0
 }
 
-// store is the side of a Mirror that a reflector fills.
-type store[T client.Object] struct{ *Mirror[T] }
+func (m *Mirror[T]) put(object T)    { m.saw(object, false) }
+func (m *Mirror[T]) remove(object T) { m.saw(object, true) }
 
-func (s store[T]) Add(object any) error    { return s.saw(object.(T), false) }
-func (s store[T]) Update(object any) error { return s.saw(object.(T), false) }
-func (s store[T]) Delete(object any) error { return s.saw(object.(T), true) }
-func (s store[T]) Resync() error           { return nil }
-
-// Transformer strips the objects of a streamed list as they arrive.
-func (s store[T]) Transformer() cache.TransformFunc {
-	return func(object any) (any, error) {
-		s.Strip(object.(T))
-		return object, nil
-	}
-}
-
-func (s store[T]) saw(object T, gone bool) error {
-	defer s.Changed()
-	s.Strip(object)
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.seen = object.GetResourceVersion()
-	switch held, found := s.objects[object.GetName()]; {
-	case found && newer(held, s.seen):
+func (m *Mirror[T]) saw(object T, gone bool) {
+	defer m.Changed()
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.seen = object.GetResourceVersion()
+	switch held, found := m.objects[object.GetName()]; {
+	case found && newer(held, m.seen):
 	case gone:
-		delete(s.objects, object.GetName())
+		delete(m.objects, object.GetName())
 	default:
-		s.objects[object.GetName()] = object
+		m.objects[object.GetName()] = object
 	}
-	return nil
 }
 
-func (s store[T]) Replace(list []any, version string) error {
-	defer s.Changed()
-	objects := make(map[string]T, len(list))
-	for _, item := range list {
-		s.Strip(item.(T))
-		objects[item.(T).GetName()] = item.(T)
+func (m *Mirror[T]) reset(all []T, version string) {
+	defer m.Changed()
+	objects := make(map[string]T, len(all))
+	for _, object := range all {
+		objects[object.GetName()] = object
 	}
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	for name, held := range s.objects {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	for name, held := range m.objects {
 		if newer(held, version) {
 			objects[name] = held
 		}
 	}
-	s.objects, s.seen = objects, version
-	return nil
+	m.objects, m.seen = objects, version
 }

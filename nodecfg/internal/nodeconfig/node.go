@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"nodekit.dev/nodekit/internal/spelling"
 	"nodekit.dev/nodekit/nodecfg/internal/document"
 )
 
@@ -104,7 +105,7 @@ func (n node) number() float64 {
 
 func (n node) keyIn(known ...string) {
 	if !slices.Contains(known, n.key) {
-		n.fail("unknown key%s", document.Suggest(n.key, slices.Values(known)))
+		n.fail("unknown key%s", spelling.Suggest(n.key, slices.Values(known)))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
+	"nodekit.dev/nodekit/internal/spelling"
 	"nodekit.dev/nodekit/nodecfg/internal/document"
 )
 
@@ -81,7 +82,7 @@ func (n node) shape(t reflect.Type) {
 			if fieldType, found := known[field.key]; found {
 				field.shape(fieldType)
 			} else {
-				field.fail("unknown key%s", document.Suggest(field.key, maps.Keys(known)))
+				field.fail("unknown key%s", spelling.Suggest(field.key, maps.Keys(known)))
 			}
 		}
 	case t.Kind() == reflect.Map && n.Kind == document.Map:

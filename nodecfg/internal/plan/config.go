@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"nodekit.dev/nodekit/internal/wording"
 	"nodekit.dev/nodekit/nodecfg/api/v1alpha1"
 	"nodekit.dev/nodekit/nodecfg/internal/kubeproxy"
 	"nodekit.dev/nodekit/nodecfg/internal/nodeconfig"
@@ -151,8 +152,5 @@ func refuseLoops(all []*config) {
 // clip bounds a message that quotes a user or an agent.
 func clip(text string) string {
 	const most = 2000
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
+	return wording.ClipTo(text, most)
 }

@@ -165,8 +165,4 @@ func (n *node) wasDraining() bool {
 	return n.state != nil && n.state.Spec.Progress.Phase == v1alpha1.Draining
 }
 
-func (n *node) isDown() bool {
-	return !slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
+func (n *node) isDown() bool { return !lifecycle.Ready(n.Node) }

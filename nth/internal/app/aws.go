@@ -15,6 +15,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/aws/ec2api"
 	"nodekit.dev/nodekit/nth/internal/aws/hooks"
 	"nodekit.dev/nodekit/nth/internal/aws/instances"
@@ -22,7 +23,6 @@ import (
 	"nodekit.dev/nodekit/nth/internal/aws/queue"
 	"nodekit.dev/nodekit/nth/internal/handler"
 	"nodekit.dev/nodekit/nth/internal/notice"
-	"nodekit.dev/nodekit/nth/internal/pause"
 )
 
 const gaugeInterval = 30 * time.Second

@@ -3,10 +3,10 @@ package drain
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/internal/pause"
+	"nodekit.dev/nodekit/internal/wording"
 	"nodekit.dev/nodekit/nth/internal/pods"
 )
 
@@ -146,8 +146,6 @@ func describe(targets []*target) string {
 			lines = append(lines, t.String()+" is waiting its turn")
 		}
 	}
-	if slices.Sort(lines); len(lines) > most {
-		lines = append(lines[:most], fmt.Sprintf("and %d more", len(lines)-most))
-	}
-	return strings.Join(lines, "; ")
+	slices.Sort(lines)
+	return wording.List(lines, "; ", most)
 }

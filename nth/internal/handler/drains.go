@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nodekit.dev/nodekit/internal/lifecycle"
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/drain"
 	"nodekit.dev/nodekit/nth/internal/nodes"
 	"nodekit.dev/nodekit/nth/internal/notice"
-	"nodekit.dev/nodekit/nth/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/pods"
 	"nodekit.dev/nodekit/nth/internal/progress"
 	"nodekit.dev/nodekit/nth/internal/report"

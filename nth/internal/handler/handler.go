@@ -10,11 +10,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/drain"
 	"nodekit.dev/nodekit/nth/internal/jobs"
 	"nodekit.dev/nodekit/nth/internal/nodes"
 	"nodekit.dev/nodekit/nth/internal/notice"
-	"nodekit.dev/nodekit/nth/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/report"
 	"nodekit.dev/nodekit/nth/internal/terminations"
 	"nodekit.dev/nodekit/nth/internal/turn"

@@ -8,16 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"nodekit.dev/nodekit/nth/internal/nodes"
 	"nodekit.dev/nodekit/nth/internal/notice"
 	"nodekit.dev/nodekit/nth/internal/pods"
 	"nodekit.dev/nodekit/nth/internal/progress"
 	"nodekit.dev/nodekit/nth/internal/report"
 	"nodekit.dev/nodekit/nth/internal/turn"
 )
-
-// retryRecorded is the pause after a failure that no new delivery will follow.
-const retryRecorded = time.Minute
 
 // job is one attempt at one notice.
 type job struct {
@@ -91,56 +87,6 @@ func (j *job) work(ctx context.Context) error {
 	return errors.Join(err, j.conclude(ctx, err))
 }
 
-func (j *job) cordon(ctx context.Context) error {
-	leave := j.drainer.Cordons.Enter()
-	err := j.cordons.Take(ctx, j.notice.Rank())
-	if err == nil {
-		err = aside(ctx, j.mark)
-		j.cordons.Give()
-	}
-	if leave(); err != nil && !errors.Is(err, nodes.ErrDeleted) && ctx.Err() == nil {
-		if j.plan.action == Cordon {
-			j.tell(report.Cordon, err)
-		} else {
-			j.tell(report.CordonAndDrain, err)
-		}
-		j.announce(ctx)
-	}
-	return err
-}
-
-// mark makes every mark in one write, which also records the notice.
-func (j *job) mark(ctx context.Context) error {
-	// Going on with a known notice may change nothing, and so can't find out that the copy is stale.
-	if j.entry() != nil {
-		if _, err := j.nodes.Reread(ctx, j.node); err != nil {
-			return err
-		}
-	}
-	marks := j.policy.marks(j.plan.action)
-	if j.mightSpare() {
-		marks.ExcludeFromLoadBalancers = false
-	}
-	begin := func(node *corev1.Node) {
-		if j.before = progress.Begin(node, j.notice, marks, time.Now().UTC()); j.plan.action == Drain && !j.mightSpare() {
-			j.depart(node)
-		}
-	}
-	var refusal error
-	err := j.edit(ctx, begin)
-	if nodes.Refused(err) && marks != (progress.Marks{}) {
-		// An admission policy may object to the taint or label alone, and the drain matters more.
-		refusal, marks = err, progress.Marks{}
-		err = j.edit(ctx, begin)
-	}
-	if err == nil && j.before.CordonedAt.IsZero() && !j.before.Stage.Settled() {
-		j.report.Noticed(j.notice, j.node)
-		j.tell(report.PreDrain, refusal)
-		j.report.Cordoned(j.notice, j.since())
-	}
-	return err
-}
-
 // since is when the handler was first free to act.
 func (j *job) since() time.Time {
 	since := j.notice.Sent
@@ -200,74 +146,6 @@ func (j *job) watchDeadline() (missed func() bool) {
 	}
 	timer := time.AfterFunc(time.Until(j.notice.Deadline), func() { j.report.Missed(j.notice, j.activity.node.Load()) })
 	return func() bool { return !timer.Stop() }
-}
-
-func (j *job) conclude(ctx context.Context, failure error) error {
-	if failure != nil {
-		j.outcome.Stage, j.outcome.Reason, j.outcome.OwesTaint = progress.Failed, failure.Error(), false
-		if !j.before.Due.IsZero() {
-			j.outcome.Due = time.Now().Add(retryRecorded)
-		}
-		if j.notice.Kind == notice.Terminate {
-			j.tell(report.CancelDrain, nil)
-		}
-	}
-	news, announce := true, true
-	err := j.record(ctx, func(node *corev1.Node) {
-		news, announce = progress.Conclude(node, j.notice.ID, j.outcome, j.policy.OncePerInstance)
-	})
-	if news && j.outcome.Stage == progress.Drained {
-		j.report.Drained(j.notice, j.since())
-	}
-	if announce {
-		j.announce(ctx)
-	}
-	switch {
-	case err == nil || errors.Is(err, nodes.ErrDeleted):
-		return nil
-	case j.outcome.Stage == progress.Scheduled:
-		return err // Only the record would bring the drain about.
-	default:
-		j.log().Warn("Can't record the outcome on the Node", "error", err)
-		return nil
-	}
-}
-
-func (j *job) announce(ctx context.Context) {
-	if !j.report.Announces() {
-		return
-	}
-	if j.pods == nil {
-		var err error
-		if j.pods, err = j.drainer.Pods.List(turn.Ranked(ctx, j.notice.Rank()), j.node.Name); err != nil {
-			j.log().Warn("The webhook will name no pods", "error", err)
-		}
-	}
-	j.report.Announce(j.notice, j.node, j.pods)
-}
-
-func (j *job) wrapUp(ctx context.Context) error {
-	if err := j.finish(ctx); err != nil {
-		return err
-	}
-	// Last, because the taint may stop the handler's own pod.
-	if e := j.entry(); e != nil && e.OwesTaint {
-		if err := j.record(ctx, func(node *corev1.Node) { progress.OutOfService(node, j.notice.ID) }); err != nil && !errors.Is(err, nodes.ErrDeleted) {
-			j.log().Warn("Can't add the out-of-service taint yet", "error", err)
-		}
-	}
-	return nil
-}
-
-func (j *job) finish(ctx context.Context) error {
-	if j.reply.Finish == nil {
-		return nil
-	}
-	err := j.reply.Finish(ctx)
-	if j.node != nil && ctx.Err() == nil {
-		j.tell(report.PostDrain, err)
-	}
-	return err
 }
 
 func (j *job) entry() *progress.Entry { return progress.Read(j.node).Find(j.notice.ID) }

@@ -9,8 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nodekit.dev/nodekit/internal/lifecycle"
-	"nodekit.dev/nodekit/nth/internal/nodes"
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // launchPatience is how long one delivery of a launch notice waits for a Node that is not behind the gate.
@@ -43,7 +42,7 @@ func (j *job) welcome(ctx context.Context) error {
 				said = gateReason(j.node)
 				j.log().Info("Holding the launch hook while the node is prepared", "reason", said)
 			}
-		case nodes.Ready(j.node):
+		case lifecycle.Ready(j.node):
 			j.report.Noticed(j.notice, j.node)
 			return j.finish(ctx)
 		}

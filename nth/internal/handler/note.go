@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/progress"
 )
 

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"nodekit.dev/nodekit/internal/lifecycle"
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/notice"
-	"nodekit.dev/nodekit/nth/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/progress"
 )
 

@@ -17,8 +17,8 @@ import (
 	"nodekit.dev/nodekit/daemonjob/api/v1alpha1"
 	"nodekit.dev/nodekit/internal/jobstate"
 	"nodekit.dev/nodekit/internal/lifecycle"
-	"nodekit.dev/nodekit/nth/internal/mirror"
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/nth/internal/bells"
+	"nodekit.dev/nodekit/nth/internal/crdcache"
 	"nodekit.dev/nodekit/nth/internal/pods"
 )
 
@@ -34,18 +34,18 @@ type Options struct {
 // Board answers from memory, so a node's departure costs no request here.
 type Board struct {
 	namespaces map[string]namespace
-	changes    pause.Bells
+	changes    bells.ByName
 }
 
 type namespace struct {
-	jobs    *mirror.Mirror[*djv1.DaemonJob]
-	results *mirror.Mirror[*v1alpha1.DaemonJobResult]
+	jobs    *crdcache.Cache[*djv1.DaemonJob]
+	results *crdcache.Cache[*v1alpha1.DaemonJobResult]
 }
 
 // Follow watches the namespaces until the context ends. onlyNode may limit it to one node's results.
 func Follow(ctx context.Context, config *rest.Config, o Options, onlyNode string, log *slog.Logger) (*Board, error) {
-	jobs, jobsErr := mirror.Client(config, o.API, func(s *runtime.Scheme) error { djv1.AddToSchemeAs(s, o.API); return nil })
-	results, err := mirror.Client(config, v1alpha1.GroupVersion, v1alpha1.AddToScheme)
+	jobs, jobsErr := crdcache.Client(config, o.API, func(s *runtime.Scheme) error { djv1.AddToSchemeAs(s, o.API); return nil })
+	results, err := crdcache.Client(config, v1alpha1.GroupVersion, v1alpha1.AddToScheme)
 	if err := errors.Join(jobsErr, err); err != nil {
 		return nil, err
 	}
@@ -54,21 +54,21 @@ func Follow(ctx context.Context, config *rest.Config, o Options, onlyNode string
 		field = fields.OneTermEqualSelector("spec.node", onlyNode).String()
 	}
 	b := &Board{namespaces: map[string]namespace{}}
-	var started []mirror.Starting
+	var started []crdcache.Starting
 	for _, name := range o.Namespaces {
 		in := namespace{
-			jobs: mirror.Start(ctx, &djv1.DaemonJob{}, mirror.Options[*djv1.DaemonJob]{
+			jobs: crdcache.Start(ctx, &djv1.DaemonJob{}, crdcache.Options[*djv1.DaemonJob]{
 				Client: jobs, Resource: Resource, Namespace: name, Log: log,
 				Changed: func(*djv1.DaemonJob) { b.changes.RingAll() },
 			}),
-			results: mirror.Start(ctx, &v1alpha1.DaemonJobResult{}, mirror.Options[*v1alpha1.DaemonJobResult]{
+			results: crdcache.Start(ctx, &v1alpha1.DaemonJobResult{}, crdcache.Options[*v1alpha1.DaemonJobResult]{
 				Client: results, Resource: ResultResource, Namespace: name, Field: field, Trim: trim, Log: log,
 				Changed: func(r *v1alpha1.DaemonJobResult) { b.changes.Ring(r.Spec.Node) },
 			}),
 		}
 		b.namespaces[name], started = in, append(started, in.jobs, in.results)
 	}
-	mirror.Await(ctx, started...)
+	crdcache.Await(ctx, started...)
 	return b, nil
 }
 

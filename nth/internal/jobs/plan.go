@@ -8,7 +8,7 @@ import (
 
 	"nodekit.dev/nodekit/internal/jobstate"
 	"nodekit.dev/nodekit/internal/lifecycle"
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // longestStart is the most that a step waits for a job that nothing takes up.

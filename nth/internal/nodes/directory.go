@@ -18,7 +18,8 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"nodekit.dev/nodekit/internal/lifecycle"
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/internal/pause"
+	"nodekit.dev/nodekit/nth/internal/bells"
 	"nodekit.dev/nodekit/nth/internal/turn"
 )
 
@@ -47,7 +48,7 @@ type Directory struct {
 	client  typedcore.NodeInterface
 	options Options
 	listing *turn.Queue
-	changes pause.Bells
+	changes bells.ByName
 
 	mu         sync.Mutex
 	byName     map[string]*corev1.Node

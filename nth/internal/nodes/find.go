@@ -20,16 +20,6 @@ func InstanceID(node *corev1.Node) string {
 	return node.Labels[eksctlInstanceLabel]
 }
 
-// Ready tells whether the node's kubelet reports it ready.
-func Ready(node *corev1.Node) bool {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c.Status == corev1.ConditionTrue
-		}
-	}
-	return false
-}
-
 // Find returns the instance's Node. It returns notice.ErrNoNode only after a new listing has none.
 func (d *Directory) Find(ctx context.Context, instance notice.Instance) (*corev1.Node, error) {
 	if node := d.Known(instance); node != nil {

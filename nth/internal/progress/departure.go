@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nodekit.dev/nodekit/internal/lifecycle"
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // Depart says that a notice which has begun is to empty the node. It joins the node's departure, or begins one at the step first.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"nodekit.dev/nodekit/nth/api/v1alpha1"
-	"nodekit.dev/nodekit/nth/internal/mirror"
+	"nodekit.dev/nodekit/nth/internal/crdcache"
 	"nodekit.dev/nodekit/nth/internal/nodes"
 	"nodekit.dev/nodekit/nth/internal/notice"
 	"nodekit.dev/nodekit/nth/internal/turn"
@@ -36,19 +36,19 @@ type record = v1alpha1.InstanceTermination
 // Ledger is safe for concurrent use. A nil *Ledger records nothing.
 type Ledger struct {
 	client  *rest.RESTClient
-	records *mirror.Mirror[*record]
+	records *crdcache.Cache[*record]
 	turns   *turn.Queue
 	log     *slog.Logger
 }
 
 // Open follows the records until the context ends.
 func Open(ctx context.Context, config *rest.Config, log *slog.Logger) (*Ledger, error) {
-	client, err := mirror.Client(config, v1alpha1.GroupVersion, v1alpha1.AddToScheme)
+	client, err := crdcache.Client(config, v1alpha1.GroupVersion, v1alpha1.AddToScheme)
 	if err != nil {
 		return nil, err
 	}
-	records := mirror.Start(ctx, &record{}, mirror.Options[*record]{Client: client, Resource: Resource, Log: log})
-	mirror.Await(ctx, records)
+	records := crdcache.Start(ctx, &record{}, crdcache.Options[*record]{Client: client, Resource: Resource, Log: log})
+	crdcache.Await(ctx, records)
 	return &Ledger{client: client, records: records, turns: turn.NewQueue(parallel), log: log}, nil
 }
 

@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"nodekit.dev/nodekit/nth/internal/nodes"
+	"nodekit.dev/nodekit/internal/lifecycle"
 	"nodekit.dev/nodekit/nth/internal/progress"
 )
 
@@ -31,7 +31,7 @@ func decide(r *record, node *corev1.Node, now time.Time) verdict {
 		return verdict{}
 	case confirmed != nil, now.Sub(r.CreationTimestamp.Time) >= keepUnconfirmed:
 		return verdict{obsolete: "it is old"}
-	case node == nil || !nodes.Ready(node):
+	case node == nil || !lifecycle.Ready(node):
 		return verdict{ask: true}
 	case node.UID != r.Spec.NodeUID, node.Status.NodeInfo.BootID != r.Spec.BootID:
 		return verdict{obsolete: "the instance is back"}

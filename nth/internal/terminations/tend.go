@@ -10,10 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/api/v1alpha1"
 	"nodekit.dev/nodekit/nth/internal/nodes"
 	"nodekit.dev/nodekit/nth/internal/notice"
-	"nodekit.dev/nodekit/nth/internal/pause"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 	"text/template"
 	"time"
 
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/turn"
 )
 

@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"nodekit.dev/nodekit/internal/placement"
+	"nodekit.dev/nodekit/internal/wording"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
 	localv1alpha1 "nodekit.dev/nodekit/operator/api/v1alpha1"
 	"nodekit.dev/nodekit/operator/internal/agents"
 	"nodekit.dev/nodekit/operator/internal/condition"
 	"nodekit.dev/nodekit/operator/internal/inventory"
-	"nodekit.dev/nodekit/operator/internal/wording"
 )
 
 func validate(d *localv1alpha1.LocalVolumeDiscovery) error {

@@ -13,9 +13,8 @@ import (
 	"nodekit.dev/nodekit/internal/jobstate"
 	"nodekit.dev/nodekit/internal/lifecycle"
 	"nodekit.dev/nodekit/internal/volumeowner"
+	"nodekit.dev/nodekit/internal/wording"
 	nodecfgv1alpha1 "nodekit.dev/nodekit/nodecfg/api/v1alpha1"
-	"nodekit.dev/nodekit/operator/internal/inventory"
-	"nodekit.dev/nodekit/operator/internal/wording"
 )
 
 // world is what bears on one node.
@@ -80,7 +79,7 @@ func decide(w *world) verdict {
 			return verdict{step.waiting, message}
 		}
 	}
-	if !inventory.Ready(w.node) {
+	if !lifecycle.Ready(w.node) {
 		return verdict{lifecycle.WaitingForReady, "The node is not Ready. If this lasts, check that the network plugin tolerates the taint " + lifecycle.PreparingTaint + "."}
 	}
 	return prepared

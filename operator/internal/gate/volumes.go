@@ -14,8 +14,8 @@ import (
 	diskmakerv1alpha1 "nodekit.dev/nodekit/diskmaker/api/v1alpha1"
 	"nodekit.dev/nodekit/internal/placement"
 	"nodekit.dev/nodekit/internal/volumeowner"
+	"nodekit.dev/nodekit/internal/wording"
 	"nodekit.dev/nodekit/operator/internal/inventory"
-	"nodekit.dev/nodekit/operator/internal/wording"
 )
 
 // provides reports whether an owner is to make volumes on the node.

@@ -74,10 +74,3 @@ func Hosts(pv *corev1.PersistentVolume) []string {
 	}
 	return hosts
 }
-
-// Ready reports whether a node's kubelet is up.
-func Ready(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}

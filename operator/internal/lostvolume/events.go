@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/internal/volumekeys"
-	"nodekit.dev/nodekit/operator/internal/wording"
+	"nodekit.dev/nodekit/internal/wording"
 )
 
 const eventAction = "ReleaseLostVolume"

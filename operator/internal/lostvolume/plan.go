@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	diskmakerv1alpha1 "nodekit.dev/nodekit/diskmaker/api/v1alpha1"
+	"nodekit.dev/nodekit/internal/lifecycle"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	"nodekit.dev/nodekit/operator/internal/inventory"
 	"nodekit.dev/nodekit/operator/internal/loop"
@@ -144,7 +145,7 @@ func (p *plan) readGraces(classes []storagev1.StorageClass) map[string]time.Dura
 func replacedVolumes(reports []inventory.Report) sets.Set[types.UID] {
 	uids := sets.New[types.UID]()
 	for _, r := range reports {
-		if r.BootID == "" || !r.Current() || !inventory.Ready(r.Node) {
+		if r.BootID == "" || !r.Current() || !lifecycle.Ready(r.Node) {
 			continue
 		}
 		for _, v := range r.Volumes {

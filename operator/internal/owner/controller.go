@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"nodekit.dev/nodekit/internal/volumeowner"
+	"nodekit.dev/nodekit/internal/wording"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
 	"nodekit.dev/nodekit/operator/internal/abandon"
 	"nodekit.dev/nodekit/operator/internal/agents"
@@ -29,7 +30,6 @@ import (
 	"nodekit.dev/nodekit/operator/internal/inventory"
 	"nodekit.dev/nodekit/operator/internal/loop"
 	"nodekit.dev/nodekit/operator/internal/storageclass"
-	"nodekit.dev/nodekit/operator/internal/wording"
 )
 
 // +kubebuilder:rbac:groups=local.storage.openshift.io,namespace=system,resources=localvolumes;localvolumesets,verbs=patch

@@ -9,13 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	diskmakerv1alpha1 "nodekit.dev/nodekit/diskmaker/api/v1alpha1"
+	"nodekit.dev/nodekit/internal/lifecycle"
 	"nodekit.dev/nodekit/internal/placement"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	"nodekit.dev/nodekit/internal/volumeowner"
+	"nodekit.dev/nodekit/internal/wording"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
 	"nodekit.dev/nodekit/operator/internal/condition"
 	"nodekit.dev/nodekit/operator/internal/inventory"
-	"nodekit.dev/nodekit/operator/internal/wording"
 )
 
 // noticeTime is how long agents get to show that they have seen a deletion.
@@ -88,9 +89,9 @@ func decideDeletion(s *inventory.Snapshot, o volumeowner.Owner, now time.Time) d
 	aware := map[string]bool{}
 	awaitAgent := func(node *corev1.Node) {
 		switch {
-		case inventory.Ready(node) && aware[node.Name]:
+		case lifecycle.Ready(node) && aware[node.Name]:
 			d.block(reasonCleaning, "volumes on "+node.Name)
-		case inventory.Ready(node) && noticeLeft > 0:
+		case lifecycle.Ready(node) && noticeLeft > 0:
 			d.block(reasonCleaning, "volumes on "+node.Name)
 			d.recheck = noticeLeft
 		default:
@@ -107,9 +108,9 @@ func decideDeletion(s *inventory.Snapshot, o volumeowner.Owner, now time.Time) d
 			continue
 		}
 		aware[r.Node.Name] = entry.ObservedGeneration >= o.GetGeneration()
-		mayPublish := !aware[r.Node.Name] && noticeLeft > 0 && inventory.Ready(r.Node) && selects(r.Node)
+		mayPublish := !aware[r.Node.Name] && noticeLeft > 0 && lifecycle.Ready(r.Node) && selects(r.Node)
 		for _, v := range r.Volumes {
-			if !aware[r.Node.Name] || !inventory.Ready(r.Node) || !isStuck(v) {
+			if !aware[r.Node.Name] || !lifecycle.Ready(r.Node) || !isStuck(v) {
 				continue
 			}
 			cause := fmt.Sprintf("%s on %s (%s: %s)", v.Name, r.Node.Name, v.Problem.Code, v.Problem.Message)

@@ -11,6 +11,7 @@ import (
 
 	"nodekit.dev/nodekit/internal/volumekeys"
 	"nodekit.dev/nodekit/internal/volumeowner"
+	"nodekit.dev/nodekit/internal/wording"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
 	localv1alpha1 "nodekit.dev/nodekit/operator/api/v1alpha1"
 	"nodekit.dev/nodekit/operator/internal/agents"
@@ -18,7 +19,6 @@ import (
 	"nodekit.dev/nodekit/operator/internal/inventory"
 	"nodekit.dev/nodekit/operator/internal/loop"
 	"nodekit.dev/nodekit/operator/internal/storageclass"
-	"nodekit.dev/nodekit/operator/internal/wording"
 )
 
 // observed is a snapshot, and what this pass has done since.

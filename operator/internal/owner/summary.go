@@ -10,10 +10,10 @@ import (
 	diskmakerv1alpha1 "nodekit.dev/nodekit/diskmaker/api/v1alpha1"
 	"nodekit.dev/nodekit/internal/placement"
 	"nodekit.dev/nodekit/internal/volumeowner"
+	"nodekit.dev/nodekit/internal/wording"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
 	"nodekit.dev/nodekit/operator/internal/condition"
 	"nodekit.dev/nodekit/operator/internal/inventory"
-	"nodekit.dev/nodekit/operator/internal/wording"
 )
 
 const (

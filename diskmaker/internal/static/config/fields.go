@@ -1,12 +1,11 @@
 package config
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"nodekit.dev/nodekit/internal/spelling"
 )
 
 // fields maps the keys of one kind of object to their decoders. Keys match in any case.
@@ -35,7 +34,7 @@ func (f fields) decode(v value) {
 	for _, e := range v.entries() {
 		if decode := f.find(e.name); decode == nil {
 			warning := e.label.describe("%s", f.unknown(e.name))
-			if nearest := f.nearest(e.name); nearest != "" {
+			if nearest := spelling.Nearest(e.name, maps.Keys(f)); nearest != "" {
 				warning.Meant = v.key + "." + nearest
 			}
 			v.report.warnings = append(v.report.warnings, warning)
@@ -47,20 +46,8 @@ func (f fields) decode(v value) {
 
 // unknown words the warning for a key, with the nearest right one if any is near.
 func (f fields) unknown(name string) string {
-	if nearest := f.nearest(name); nearest != "" {
-		return fmt.Sprintf("unknown key, ignored; did you mean %s?", nearest)
+	if suggestion := spelling.Suggest(name, maps.Keys(f)); suggestion != "" {
+		return "unknown key, ignored" + suggestion
 	}
 	return "unknown key, ignored; the keys here are " + strings.Join(slices.Sorted(maps.Keys(f)), ", ")
-}
-
-// nearest returns the key that a name is a near miss for, if any.
-func (f fields) nearest(name string) string {
-	const longest = 100 // bounds the comparison's cost
-	typed := strings.ToLower(name[:min(len(name), longest)])
-	distance := func(known string) int { return levenshtein.ComputeDistance(typed, strings.ToLower(known)) }
-	nearest := slices.MinFunc(slices.Sorted(maps.Keys(f)), func(a, b string) int { return distance(a) - distance(b) })
-	if distance(nearest) > max(len(nearest), len(typed))/2 {
-		return ""
-	}
-	return nearest
 }

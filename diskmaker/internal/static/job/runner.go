@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/diskmaker/internal/disk"
-	"nodekit.dev/nodekit/diskmaker/internal/mirror"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/diskmaker/internal/pv"
 	"nodekit.dev/nodekit/diskmaker/internal/static/config"
+	"nodekit.dev/nodekit/internal/stream"
 )
 
 var errStalled = errors.New("stalled")
@@ -130,9 +130,9 @@ func (r *Runner) await(ctx context.Context, job *batchv1.Job, done, working func
 		case <-ctx.Done():
 		}
 	}
-	go mirror.Stream(ctx, r.Client, r.query(mirror.Named(job.Name)), mirror.Sink[*batchv1.Job]{
+	go stream.Run(ctx, r.Client, r.query(stream.Named(job.Name)), stream.Sink[*batchv1.Job]{
 		Put: tell, Remove: func(*batchv1.Job) { tell(nil) },
-		Reset: func(all []*batchv1.Job) { tell(append(all, nil)[0]) },
+		Reset: func(all []*batchv1.Job, _ string) { tell(append(all, nil)[0]) },
 	})
 	for stalled := time.After(r.Patience); ; {
 		select {
@@ -153,8 +153,8 @@ func (r *Runner) await(ctx context.Context, job *batchv1.Job, done, working func
 	}
 }
 
-func (r *Runner) query(filter client.ListOption) mirror.Query[*batchv1.Job] {
-	return mirror.Query[*batchv1.Job]{Object: &batchv1.Job{}, List: &batchv1.JobList{}, Options: []client.ListOption{client.InNamespace(r.Namespace), filter}}
+func (r *Runner) query(filter client.ListOption) stream.Query[*batchv1.Job] {
+	return stream.Query[*batchv1.Job]{Object: &batchv1.Job{}, List: &batchv1.JobList{}, Options: []client.ListOption{client.InNamespace(r.Namespace), filter}}
 }
 
 // remove returns once the Job has gone.

@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"nodekit.dev/nodekit/diskmaker/internal/mirror"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/diskmaker/internal/pv"
+	"nodekit.dev/nodekit/internal/stream"
 	"nodekit.dev/nodekit/internal/volumekeys"
 )
 
@@ -56,11 +56,11 @@ func (n *Node) Facts() Facts {
 
 // Watch follows the Node until ctx ends.
 func (n *Node) Watch(ctx context.Context) {
-	query := mirror.Query[*corev1.Node]{Object: &corev1.Node{}, List: &corev1.NodeList{}, Options: []client.ListOption{mirror.Named(n.Name)}}
-	mirror.Stream(ctx, n.Client, query, mirror.Sink[*corev1.Node]{
+	query := stream.Query[*corev1.Node]{Object: &corev1.Node{}, List: &corev1.NodeList{}, Options: []client.ListOption{stream.Named(n.Name)}}
+	stream.Run(ctx, n.Client, query, stream.Sink[*corev1.Node]{
 		Put:    func(o *corev1.Node) { n.learn(o, true) },
 		Remove: func(*corev1.Node) { n.learn(&corev1.Node{}, true) },
-		Reset:  func(all []*corev1.Node) { n.learn(append(all, &corev1.Node{})[0], true) },
+		Reset:  func(all []*corev1.Node, _ string) { n.learn(append(all, &corev1.Node{})[0], true) },
 	})
 }
 

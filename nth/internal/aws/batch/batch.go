@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // linger lets the requests that one receive brought join the same call.

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/util/cache"
 
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/aws/message"
-	"nodekit.dev/nodekit/nth/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/turn"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/cache"
 
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/aws/batch"
 	"nodekit.dev/nodekit/nth/internal/notice"
-	"nodekit.dev/nodekit/nth/internal/pause"
 )
 
 const (

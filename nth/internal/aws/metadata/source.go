@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/aws/message"
 	"nodekit.dev/nodekit/nth/internal/health"
 	"nodekit.dev/nodekit/nth/internal/notice"
-	"nodekit.dev/nodekit/nth/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/report"
 )
 

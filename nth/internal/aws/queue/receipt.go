@@ -16,7 +16,7 @@ import (
 	"github.com/aws/smithy-go"
 	"golang.org/x/sync/errgroup"
 
-	"nodekit.dev/nodekit/nth/internal/pause"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // NoExtension says what is lost without the right to change a message's visibility.

@@ -15,13 +15,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
+	"nodekit.dev/nodekit/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/aws/batch"
 	"nodekit.dev/nodekit/nth/internal/aws/hooks"
 	"nodekit.dev/nodekit/nth/internal/aws/instances"
 	"nodekit.dev/nodekit/nth/internal/aws/message"
 	"nodekit.dev/nodekit/nth/internal/health"
 	"nodekit.dev/nodekit/nth/internal/notice"
-	"nodekit.dev/nodekit/nth/internal/pause"
 	"nodekit.dev/nodekit/nth/internal/report"
 )
 

@@ -18,10 +18,13 @@ func List(items []string, separator string, limit int) string {
 }
 
 // Clip shortens text to MaxMessage bytes.
-func Clip(text string) string {
+func Clip(text string) string { return ClipTo(text, MaxMessage) }
+
+// ClipTo gives valid UTF-8 of at most limit bytes, which ends in an ellipsis if text was longer.
+func ClipTo(text string, limit int) string {
 	const ellipsis = "..."
-	if len(text) <= MaxMessage {
-		return text
+	if len(text) > limit {
+		text = text[:limit-len(ellipsis)] + ellipsis
 	}
-	return strings.ToValidUTF8(text[:MaxMessage-len(ellipsis)], "") + ellipsis
+	return strings.ToValidUTF8(text, "")
 }

@@ -1,15 +1,16 @@
-package pause
+// Package bells wakes whoever waits for news of a name.
+package bells
 
 import "sync"
 
-// Bells wake whoever waits for news of a name. The zero value is ready.
-type Bells struct {
+// ByName has a bell for each name. The zero value is ready.
+type ByName struct {
 	mu     sync.Mutex
 	byName map[string]chan struct{}
 }
 
 // Next closes when the name is next rung. Take it before reading what it guards.
-func (b *Bells) Next(name string) <-chan struct{} {
+func (b *ByName) Next(name string) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.byName == nil {
@@ -22,7 +23,7 @@ func (b *Bells) Next(name string) <-chan struct{} {
 }
 
 // Ring wakes those who wait for the name.
-func (b *Bells) Ring(name string) {
+func (b *ByName) Ring(name string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if bell := b.byName[name]; bell != nil {
@@ -32,7 +33,7 @@ func (b *Bells) Ring(name string) {
 }
 
 // RingAll wakes everyone.
-func (b *Bells) RingAll() {
+func (b *ByName) RingAll() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, bell := range b.byName {

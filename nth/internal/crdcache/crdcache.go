@@ -1,5 +1,5 @@
-// Package mirror keeps a copy of a custom resource's objects. The CRD may be missing, and may come later.
-package mirror
+// Package crdcache keeps a copy of a custom resource's objects. The CRD may be missing, and may come later.
+package crdcache
 
 import (
 	"context"
@@ -50,18 +50,18 @@ type Options[T Object] struct {
 	Log     *slog.Logger
 }
 
-// Mirror is safe for concurrent use. Callers don't change the objects that it returns.
-type Mirror[T Object] struct {
+// Cache is safe for concurrent use. Callers don't change the objects that it returns.
+type Cache[T Object] struct {
 	informer        cache.SharedIndexInformer
 	failed, missing atomic.Bool
 }
 
 // Start follows objects like example until the context ends.
-func Start[T Object](ctx context.Context, example T, o Options[T]) *Mirror[T] {
+func Start[T Object](ctx context.Context, example T, o Options[T]) *Cache[T] {
 	source := cache.NewFilteredListWatchFromClient(o.Client, o.Resource, o.Namespace, func(list *metav1.ListOptions) { list.FieldSelector = o.Field })
-	m := &Mirror[T]{informer: cache.NewSharedIndexInformer(source, example, 0, nil)}
+	c := &Cache[T]{informer: cache.NewSharedIndexInformer(source, example, 0, nil)}
 	// These three fail only on an informer that has started.
-	_ = m.informer.SetTransform(func(item any) (any, error) {
+	_ = c.informer.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(T); ok {
 			object.SetManagedFields(nil)
 			if o.Trim != nil {
@@ -70,9 +70,9 @@ func Start[T Object](ctx context.Context, example T, o Options[T]) *Mirror[T] {
 		}
 		return item, nil
 	})
-	_ = m.informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
-		m.missing.Store(apierrors.IsNotFound(err))
-		if m.failed.Store(true); !apierrors.IsNotFound(err) && !apierrors.IsResourceExpired(err) && ctx.Err() == nil {
+	_ = c.informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+		c.missing.Store(apierrors.IsNotFound(err))
+		if c.failed.Store(true); !apierrors.IsNotFound(err) && !apierrors.IsResourceExpired(err) && ctx.Err() == nil {
 			o.Log.Warn("Can't follow "+o.Resource, "error", err)
 		}
 	})
@@ -84,39 +84,39 @@ func Start[T Object](ctx context.Context, example T, o Options[T]) *Mirror[T] {
 			o.Changed(object)
 		}
 	}
-	_, _ = m.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, item any) { changed(item) }})
-	go m.informer.RunWithContext(ctx)
-	return m
+	_, _ = c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, item any) { changed(item) }})
+	go c.informer.RunWithContext(ctx)
+	return c
 }
 
-// Starting is a Mirror of any type.
+// Starting is a Cache of any type.
 type Starting interface{ answered() bool }
 
-func (m *Mirror[T]) answered() bool { return m.Listed() || m.failed.Load() }
+func (c *Cache[T]) answered() bool { return c.Listed() || c.failed.Load() }
 
 // Await returns once each first listing has succeeded or failed, or they have taken too long.
-func Await(ctx context.Context, mirrors ...Starting) {
+func Await(ctx context.Context, caches ...Starting) {
 	_ = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, firstAnswer, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(mirrors, func(m Starting) bool { return !m.answered() }), nil
+		return !slices.ContainsFunc(caches, func(c Starting) bool { return !c.answered() }), nil
 	})
 }
 
 // Listed tells whether the objects have ever been listed.
-func (m *Mirror[T]) Listed() bool { return m.informer.HasSynced() }
+func (c *Cache[T]) Listed() bool { return c.informer.HasSynced() }
 
 // Missing is the server's word that there is no such CRD.
-func (m *Mirror[T]) Missing() bool { return m.missing.Load() && !m.Listed() }
+func (c *Cache[T]) Missing() bool { return c.missing.Load() && !c.Listed() }
 
 // Get returns the object, or nil.
-func (m *Mirror[T]) Get(namespace, name string) T {
-	item, _, _ := m.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
+func (c *Cache[T]) Get(namespace, name string) T {
+	item, _, _ := c.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
 	object, _ := item.(T)
 	return object
 }
 
 // All returns the objects in no order.
-func (m *Mirror[T]) All() []T {
-	items := m.informer.GetStore().List()
+func (c *Cache[T]) All() []T {
+	items := c.informer.GetStore().List()
 	all := make([]T, len(items))
 	for i, item := range items {
 		all[i] = item.(T)

@@ -1,5 +1,5 @@
-// Package mirror follows API objects through watches.
-package mirror
+// Package stream hands a watch's news to a typed sink. Unlike an informer, it keeps no copy of the objects.
+package stream
 
 import (
 	"context"
@@ -30,12 +30,14 @@ func Named(name string) client.ListOption {
 type Sink[T client.Object] struct {
 	Put    func(T)
 	Remove func(last T)
-	// Reset gives the whole set: first, and again after any gap in the watch.
-	Reset func([]T)
+	// Reset gives the whole set as of a resource version: first, and again after any gap in the watch.
+	Reset func(all []T, version string)
+	// Strip, if set, drops in place what needn't be kept. It may see an object twice. Managed fields always go.
+	Strip func(T)
 }
 
-// Stream feeds a sink until ctx ends. It keeps no copy of the objects, and retries for as long as it must.
-func Stream[T client.Object](ctx context.Context, c client.WithWatch, q Query[T], sink Sink[T]) {
+// Run feeds a sink until ctx ends, and retries for as long as it must.
+func Run[T client.Object](ctx context.Context, c client.WithWatch, q Query[T], sink Sink[T]) {
 	request := func(raw metav1.ListOptions) (client.ObjectList, *client.ListOptions) {
 		options := &client.ListOptions{Raw: &raw, Limit: raw.Limit, Continue: raw.Continue}
 		list, _ := q.List.DeepCopyObject().(client.ObjectList)
@@ -55,34 +57,42 @@ func Stream[T client.Object](ctx context.Context, c client.WithWatch, q Query[T]
 			return c.Watch(ctx, list, options)
 		},
 	}
-	cache.NewReflectorWithOptions(source, q.Object, store[T]{sink}, cache.ReflectorOptions{Name: "diskmaker"}).RunWithContext(ctx)
+	cache.NewReflectorWithOptions(source, q.Object, store[T]{sink}, cache.ReflectorOptions{}).RunWithContext(ctx)
 }
 
 // store fits a Sink to the untyped interface of a reflector.
 type store[T client.Object] struct{ sink Sink[T] }
 
-func (s store[T]) Add(object any) error    { return deliver(object, s.sink.Put) }
-func (s store[T]) Update(object any) error { return deliver(object, s.sink.Put) }
-func (s store[T]) Delete(object any) error { return deliver(object, s.sink.Remove) }
+func (s store[T]) Add(object any) error    { return s.deliver(object, s.sink.Put) }
+func (s store[T]) Update(object any) error { return s.deliver(object, s.sink.Put) }
+func (s store[T]) Delete(object any) error { return s.deliver(object, s.sink.Remove) }
 func (s store[T]) Resync() error           { return nil }
 
-func (s store[T]) Replace(objects []any, _ string) error {
+func (s store[T]) Replace(objects []any, version string) error {
 	all := make([]T, 0, len(objects))
 	for _, object := range objects {
-		if err := deliver(object, func(o T) { all = append(all, o) }); err != nil {
+		if err := s.deliver(object, func(o T) { all = append(all, o) }); err != nil {
 			return err
 		}
 	}
-	s.sink.Reset(all)
+	s.sink.Reset(all, version)
 	return nil
 }
 
-func deliver[T client.Object](object any, to func(T)) error {
+// Transformer strips the objects of a streamed list as they arrive, and not once all are in memory.
+func (s store[T]) Transformer() cache.TransformFunc {
+	return func(object any) (any, error) { return object, s.deliver(object, func(T) {}) }
+}
+
+func (s store[T]) deliver(object any, to func(T)) error {
 	typed, ok := object.(T)
 	if !ok {
 		return fmt.Errorf("the watch delivered a %T", object)
 	}
 	typed.SetManagedFields(nil)
+	if s.sink.Strip != nil {
+		s.sink.Strip(typed)
+	}
 	to(typed)
 	return nil
 }

@@ -1,4 +1,5 @@
-package document
+// Package spelling finds the name that a misspelt one was meant to be.
+package spelling
 
 import (
 	"iter"
@@ -12,8 +13,8 @@ var separators = strings.NewReplacer("-", "", "_", "")
 // Fold drops what differs between max-pods, max_pods and maxPods.
 func Fold(key string) string { return strings.ToLower(separators.Replace(key)) }
 
-// Suggest ends a message about an unknown name with the nearest known one, if any is near.
-func Suggest(name string, known iter.Seq[string]) string {
+// Nearest returns the known name that a name is a near miss for, or "".
+func Nearest(name string, known iter.Seq[string]) string {
 	const longest = 300 // bounds the comparison's cost
 	typed := Fold(name[:min(len(name), longest)])
 	best, least := "", 0
@@ -25,8 +26,13 @@ func Suggest(name string, known iter.Seq[string]) string {
 			best, least = candidate, distance
 		}
 	}
-	if best == "" {
-		return ""
+	return best
+}
+
+// Suggest ends a message about an unknown name with the nearest known one, if any is near.
+func Suggest(name string, known iter.Seq[string]) string {
+	if nearest := Nearest(name, known); nearest != "" {
+		return "; did you mean " + nearest + "?"
 	}
-	return "; did you mean " + best + "?"
+	return ""
 }
