@@ -81,10 +81,10 @@ func TestConcurrentRunsInstallOnce(t *testing.T) {
 		})
 	}
 	runs.Wait()
-	m.expectInstalled("bazel", "kubernetes-client", "buildifier", "etcd", "awspeers")
+	m.expectInstalled("bazel", "kubernetes-client", "actionlint", "etcd", "awspeers")
 
 	m.run([]string{"NODEKIT_KUBERNETES_VERSION=1.33.4"}, "printenv")
-	m.expectInstalled("bazel", "kubernetes-client", "buildifier", "etcd", "awspeers", "kubernetes-client")
+	m.expectInstalled("bazel", "kubernetes-client", "actionlint", "etcd", "awspeers", "kubernetes-client")
 }
 
 func TestFailedInstallIsShownAndTriedAgain(t *testing.T) {
@@ -93,7 +93,7 @@ func TestFailedInstallIsShownAndTriedAgain(t *testing.T) {
 		t.Errorf("got %q, ok=%t", out, ok)
 	}
 	m.run(nil, "printenv")
-	m.expectInstalled("bazel", "bazel", "kubernetes-client", "buildifier", "etcd", "awspeers")
+	m.expectInstalled("bazel", "bazel", "kubernetes-client", "actionlint", "etcd", "awspeers")
 }
 
 func TestWithoutMicromamba(t *testing.T) {

@@ -10,12 +10,13 @@ import (
 	"time"
 
 	"nodekit.dev/nodekit/tools/internal/checkout"
+	"nodekit.dev/nodekit/tools/internal/testrun"
 )
 
 // step records its test cases in the tally; an error is a failure beyond those.
 type step struct {
 	name string
-	run  func(context.Context, *tally) error
+	run  func(context.Context, *testrun.Tally) error
 }
 
 // suite is what the steps work on.
@@ -30,6 +31,7 @@ func (s suite) steps() []step {
 	return []step{
 		{"shellcheck", s.shellcheck},
 		{"buildifier", s.buildifier},
+		{"actionlint", s.actionlint},
 		{"tidy", s.tidy},
 		{"generated", s.generated},
 		{"visibility", s.visibility},
@@ -78,33 +80,33 @@ func choose(steps []step, names []string) ([]step, error) {
 
 // runSteps goes on after a failure, so that one run shows them all.
 func runSteps(ctx context.Context, out io.Writer, steps []step) bool {
-	var total tally
+	var total testrun.Tally
 	for i, s := range steps {
 		prefix := fmt.Sprintf("[%d/%d] %s", i+1, len(steps), s.name)
 		fmt.Fprintln(out, prefix)
 		start := time.Now()
-		var results tally
+		var results testrun.Tally
 		if err := s.run(ctx, &results); err != nil {
 			fmt.Fprintln(out, err)
-			if len(results.failures()) == 0 {
-				results.record(testCase{pkg: s.name}, "failed")
+			if len(results.Failures()) == 0 {
+				results.Record(testrun.Case{Package: s.name, Problem: "failed"})
 			}
 		}
 		verdict := "ok"
-		if len(results.failures()) > 0 {
+		if len(results.Failures()) > 0 {
 			verdict = "FAILED"
 		}
 		fmt.Fprintf(out, "%s: %s (%s)\n", prefix, verdict, time.Since(start).Round(time.Second))
-		total.merge(results)
+		total.Merge(results)
 		if ctx.Err() != nil {
-			total.record(testCase{pkg: s.name}, "interrupted")
+			total.Record(testrun.Case{Package: s.name, Problem: "interrupted"})
 			break
 		}
 	}
-	failures := total.failures()
+	failures := total.Failures()
 	for _, failure := range failures {
 		fmt.Fprintln(out, failure)
 	}
-	fmt.Fprintf(out, "%d passed, %d failed\n", total.passes(), len(failures))
+	fmt.Fprintf(out, "%d passed, %d failed\n", total.Passes(), len(failures))
 	return len(failures) == 0
 }

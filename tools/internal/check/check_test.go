@@ -8,15 +8,17 @@ import (
 	"testing/synctest"
 
 	"github.com/google/go-cmp/cmp"
+
+	"nodekit.dev/nodekit/tools/internal/testrun"
 )
 
 func TestReport(t *testing.T) {
 	// In the bubble, every step takes no time.
 	synctest.Test(t, func(t *testing.T) {
-		cases := func(problems map[string]string, err error) func(context.Context, *tally) error {
-			return func(_ context.Context, results *tally) error {
+		cases := func(problems map[string]string, err error) func(context.Context, *testrun.Tally) error {
+			return func(_ context.Context, results *testrun.Tally) error {
 				for name, problem := range problems {
-					results.record(testCase{"p", name}, problem)
+					results.Record(testrun.Case{Package: "p", Name: name, Problem: problem})
 				}
 				return err
 			}
@@ -51,8 +53,8 @@ func TestInterruptedRunStopsAndFails(t *testing.T) {
 	defer interrupt()
 	var out strings.Builder
 	passed := runSteps(ctx, &out, []step{
-		{"first", func(context.Context, *tally) error { interrupt(); return nil }},
-		{"second", func(context.Context, *tally) error { t.Error("the second step ran"); return nil }},
+		{"first", func(context.Context, *testrun.Tally) error { interrupt(); return nil }},
+		{"second", func(context.Context, *testrun.Tally) error { t.Error("the second step ran"); return nil }},
 	})
 	if passed || !strings.HasSuffix(out.String(), "first: interrupted\n0 passed, 1 failed\n") {
 		t.Errorf("passed: %t\n%s", passed, &out)

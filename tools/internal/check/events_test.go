@@ -1,20 +1,18 @@
 package check
 
 import (
-	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"nodekit.dev/nodekit/tools/internal/testrun"
 )
 
-func expect(t *testing.T, results tally, passes int, failures ...string) {
+func expect(t *testing.T, results testrun.Tally, passes int, failures ...string) {
 	t.Helper()
-	if diff := cmp.Diff(failures, results.failures()); results.passes() != passes || diff != "" {
-		t.Errorf("%d passed, want %d\n%s", results.passes(), passes, diff)
+	if diff := cmp.Diff(failures, results.Failures()); results.Passes() != passes || diff != "" {
+		t.Errorf("%d passed, want %d\n%s", results.Passes(), passes, diff)
 	}
 }
 
@@ -32,34 +30,13 @@ not JSON
 {"Action":"pass","Package":"@teardown","Test":"TestGood"}
 {"Action":"fail","Package":"@teardown"}
 `, "@", modulePrefix)
-	var results tally
+	var results testrun.Tally
 	var log strings.Builder
 	if err := readGoEvents(strings.NewReader(events), &log, &results); err != nil {
 		t.Fatal(err)
 	}
-	expect(t, results, 2, "a TestBad: failed", "a TestHangs: did not finish", "a TestLazy: "+skipped, "broken: failed", "teardown: failed")
+	expect(t, results, 2, "a TestBad: failed", "a TestHangs: did not finish", "a TestLazy: "+testrun.Skipped, "broken: failed", "teardown: failed")
 	if want := "undefined: x\ngot 1, want 2\nnot JSON\n"; log.String() != want {
 		t.Errorf("printed %q, want %q", &log, want)
 	}
-}
-
-func TestBazelEvents(t *testing.T) {
-	event := func(pkg, status, cases string) string {
-		report := filepath.Join(t.TempDir(), "a report.xml")
-		if err := os.WriteFile(report, []byte("<testsuites><testsuite>"+cases+"</testsuite></testsuites>"), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return fmt.Sprintf(`{"id":{"testResult":{"label":"//%s:x_test"}},"testResult":{"status":%q,"testActionOutput":[{"name":"test.log"},{"name":"test.xml","uri":%q}]}}`,
-			pkg, status, &url.URL{Scheme: "file", Path: report})
-	}
-	events := `{"id":{"progress":{}}}` +
-		event("a", "PASSED", `<testcase name="TestGood"/><testcase name="TestLazy"><skipped/></testcase>`) +
-		event("b", "FAILED", `<testcase name="TestBad"><failure/></testcase><testcase name="TestPanics"><error/></testcase>`) +
-		event("empty", "PASSED", "") +
-		event("slow", "TIMEOUT", `<testcase name="TestGood"/>`)
-	var results tally
-	if err := readBazelEvents(strings.NewReader(events), &results); err != nil {
-		t.Fatal(err)
-	}
-	expect(t, results, 2, "a TestLazy: "+skipped, "b TestBad: failed", "b TestPanics: failed", "empty: ran no test cases", "slow: timeout")
 }

@@ -9,16 +9,15 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"nodekit.dev/nodekit/tools/internal/testrun"
 )
 
-const (
-	modulePrefix = "nodekit.dev/nodekit/"
-	skipped      = "skipped, which counts as a failure"
-)
+const modulePrefix = "nodekit.dev/nodekit/"
 
 // race leaves out the packages whose tests need what Bazel builds: the cluster
 // suites, which are tagged exclusive, and those tagged needs-bazel.
-func (s suite) race(ctx context.Context, results *tally) error {
+func (s suite) race(ctx context.Context, results *testrun.Tally) error {
 	bazelOnly, err := s.repo.Words(ctx, "bazel", "query", "--output=package", `attr(tags, "\b(exclusive|needs-bazel)\b", tests(//...))`)
 	if err != nil {
 		return err
@@ -49,8 +48,8 @@ type goEvent struct {
 }
 
 // readGoEvents prints a line for each package, and the output of what did not pass.
-func readGoEvents(events io.Reader, log io.Writer, results *tally) error {
-	output := map[testCase][]byte{}
+func readGoEvents(events io.Reader, log io.Writer, results *testrun.Tally) error {
+	output := map[testrun.Case][]byte{}
 	lines := bufio.NewReader(events)
 	for {
 		line, err := lines.ReadBytes('\n')
@@ -58,7 +57,8 @@ func readGoEvents(events io.Reader, log io.Writer, results *tally) error {
 			// What is left never finished: a timeout or a crash took its package down.
 			for c, text := range output {
 				fmt.Fprintf(log, "%s", text)
-				results.record(c, "did not finish")
+				c.Problem = "did not finish"
+				results.Record(c)
 			}
 			if errors.Is(err, io.EOF) {
 				return nil
@@ -70,23 +70,24 @@ func readGoEvents(events io.Reader, log io.Writer, results *tally) error {
 			fmt.Fprintf(log, "%s", line)
 			continue
 		}
-		c := testCase{pkg: strings.TrimPrefix(event.Package, modulePrefix), name: event.Test}
+		c := testrun.Case{Package: strings.TrimPrefix(event.Package, modulePrefix), Name: event.Test}
 		switch event.Action {
 		case "build-output":
 			fmt.Fprint(log, event.Output)
 		case "run", "output":
 			output[c] = append(output[c], event.Output...)
 		case "pass":
-			if c.name == "" {
-				fmt.Fprintf(log, "ok  %s (%.1fs)\n", c.pkg, event.Elapsed)
+			if c.Name == "" {
+				fmt.Fprintf(log, "ok  %s (%.1fs)\n", c.Package, event.Elapsed)
 			} else {
-				results.record(c, "")
+				results.Record(c)
 			}
 			delete(output, c)
 		case "fail", "skip":
 			fmt.Fprintf(log, "%s", output[c])
-			results.record(c, map[string]string{"fail": "failed", "skip": skipped}[event.Action])
 			delete(output, c)
+			c.Problem = map[string]string{"fail": "failed", "skip": testrun.Skipped}[event.Action]
+			results.Record(c)
 		}
 	}
 }

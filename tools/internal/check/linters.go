@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	"nodekit.dev/nodekit/tools/internal/checkout"
 	"nodekit.dev/nodekit/tools/internal/generate"
+	"nodekit.dev/nodekit/tools/internal/testrun"
 )
 
 var (
@@ -30,7 +32,7 @@ func (s suite) toolModules() (modules []checkout.Checkout) {
 	return modules
 }
 
-func (s suite) shellcheck(ctx context.Context, _ *tally) error {
+func (s suite) shellcheck(ctx context.Context, _ *testrun.Tally) error {
 	files, err := s.repo.Files()
 	if err != nil {
 		return err
@@ -52,7 +54,7 @@ func (s suite) shellcheck(ctx context.Context, _ *tally) error {
 	return s.repo.Run(ctx, "shellcheck", args...)
 }
 
-func (s suite) buildifier(ctx context.Context, _ *tally) error {
+func (s suite) buildifier(ctx context.Context, _ *testrun.Tally) error {
 	files, err := s.repo.Files()
 	if err != nil {
 		return err
@@ -61,7 +63,16 @@ func (s suite) buildifier(ctx context.Context, _ *tally) error {
 	return s.repo.Run(ctx, "buildifier", append([]string{"-mode=check", "-lint=warn", "--"}, files...)...)
 }
 
-func (s suite) tidy(ctx context.Context, _ *tally) error {
+func (s suite) actionlint(ctx context.Context, _ *testrun.Tally) error {
+	// Named, as it finds them itself only in a Git checkout.
+	workflows, err := fs.Glob(os.DirFS(s.repo.Dir), ".github/workflows/*.y*ml")
+	if err != nil {
+		return err
+	}
+	return s.repo.Run(ctx, "actionlint", workflows...)
+}
+
+func (s suite) tidy(ctx context.Context, _ *testrun.Tally) error {
 	var errs []error
 	for _, module := range append(s.toolModules(), s.repo) {
 		if err := module.Run(ctx, "go", "mod", "tidy", "-diff"); err != nil {
@@ -71,16 +82,16 @@ func (s suite) tidy(ctx context.Context, _ *tally) error {
 	return errors.Join(errs...)
 }
 
-func (s suite) generated(ctx context.Context, _ *tally) error {
+func (s suite) generated(ctx context.Context, _ *testrun.Tally) error {
 	return generate.Check(ctx, s.repo, checkout.Components())
 }
 
 // vet and lint ask for -race only to share the compiled dependencies of the race step.
-func (s suite) vet(ctx context.Context, _ *tally) error {
+func (s suite) vet(ctx context.Context, _ *testrun.Tally) error {
 	return s.repo.Run(ctx, "go", append([]string{"vet", "-race"}, s.packages...)...)
 }
 
-func (s suite) lint(ctx context.Context, _ *tally) error {
+func (s suite) lint(ctx context.Context, _ *testrun.Tally) error {
 	flags, err := s.repo.Words(ctx, "go", "env", "GOFLAGS")
 	if err != nil {
 		return err

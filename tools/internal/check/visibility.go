@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"nodekit.dev/nodekit/tools/internal/checkout"
+	"nodekit.dev/nodekit/tools/internal/testrun"
 )
 
 // shared matches what any component may import: the root internal/ and each api/.
@@ -15,7 +16,7 @@ var shared = regexp.MustCompile(`^//(internal|[^/:]+/api)[/:]`)
 
 // visibility checks that Bazel would refuse every import that the layout
 // forbids. Gazelle sees to that inside internal/ folders, but makes any other library public.
-func (s suite) visibility(ctx context.Context, _ *tally) error {
+func (s suite) visibility(ctx context.Context, _ *testrun.Tally) error {
 	var errs []error
 	for _, component := range checkout.Components() {
 		query := fmt.Sprintf("visible(//%[1]s/cmd/%[1]s, kind(go_library, //...))", component)
