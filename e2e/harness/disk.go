@@ -137,6 +137,9 @@ func (d *Disk) Name() string { return d.device.Name() }
 // Path returns the disk's device file, which is the same on the host and in the node.
 func (d *Disk) Path() string { return d.device.Path() }
 
+// Device returns the loop device that the disk now is. Unlike the disk, any goroutine may use it.
+func (d *Disk) Device() loop.Device { return d.device }
+
 // Size returns the disk's size in bytes.
 func (d *Disk) Size() int64 { return d.spec.Size }
 

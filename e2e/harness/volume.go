@@ -170,12 +170,17 @@ func (c *Claim) Churn(owner string) *Pod {
 }
 
 func (c *Claim) tenant(command string, args ...string) corev1.PodSpec {
+	return c.s.TenantOf(c.Object, command, args...)
+}
+
+// TenantOf is Tenant for a command that takes a volume, which is this claim's.
+func (s *Story) TenantOf(claim *corev1.PersistentVolumeClaim, command string, args ...string) corev1.PodSpec {
 	const name, path = "volume", "/volume"
-	spec := c.s.Tenant(append([]string{command, path}, args...)...)
+	spec := s.Tenant(append([]string{command, path}, args...)...)
 	spec.Volumes = []corev1.Volume{{Name: name, VolumeSource: corev1.VolumeSource{
-		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: c.Object.Name},
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
 	}}}
-	if *c.Object.Spec.VolumeMode == corev1.PersistentVolumeBlock {
+	if *claim.Spec.VolumeMode == corev1.PersistentVolumeBlock {
 		spec.Containers[0].VolumeDevices = []corev1.VolumeDevice{{Name: name, DevicePath: path}}
 	} else {
 		spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: name, MountPath: path}}

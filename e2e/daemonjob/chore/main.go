@@ -2,6 +2,8 @@
 // steps, each VERB=VALUE, that act on the node's directory at /work:
 //
 //	note=TEXT    print the text, and add it to the file "journal"
+//	stamp=TEXT   note the text, and the time in nanoseconds
+//	work=TIME    take this long
 //	touch=FILE   make the file
 //	await=FILE   wait for the file
 //	need=FILE    exit with 3 unless the file exists
@@ -34,6 +36,12 @@ func take(verb, value string) error {
 	switch verb {
 	case "note":
 		return note(value)
+	case "stamp":
+		return note(fmt.Sprint(value, " ", time.Now().UnixNano()))
+	case "work":
+		delay, err := time.ParseDuration(value)
+		time.Sleep(delay)
+		return err
 	case "touch":
 		return os.WriteFile(file, nil, 0o644)
 	case "await":

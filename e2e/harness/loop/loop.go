@@ -85,6 +85,34 @@ func (d Device) Resize() error {
 	return d.ioctl(func(fd int) error { return unix.IoctlSetInt(fd, unix.LOOP_SET_CAPACITY, 0) })
 }
 
+// Sever fails every later read and write, even through files that are open, as pulling a disk does.
+// It moves the device's start to the end of its backing file, whose bytes stay.
+func (d Device) Sever() error {
+	backing, err := os.Stat(d.BackingFile())
+	if err != nil {
+		return err
+	}
+	return d.ioctl(func(fd int) error {
+		info, err := unix.IoctlLoopGetStatus64(fd)
+		if err != nil {
+			return err
+		}
+		info.Offset = uint64(backing.Size())
+		return unix.IoctlLoopSetStatus64(fd, info)
+	})
+}
+
+// Written returns how many bytes the device has written since it was created.
+func (d Device) Written() (int64, error) {
+	const sectorsWritten, sector = 6, 512
+	text, err := os.ReadFile(d.Sysfs("stat"))
+	if err != nil {
+		return 0, err
+	}
+	sectors, err := strconv.ParseInt(strings.Fields(string(text))[sectorsWritten], 10, 64)
+	return sectors * sector, err
+}
+
 func (d Device) ioctl(call func(fd int) error) error {
 	f, err := os.OpenFile(d.Path(), os.O_RDWR, 0)
 	if err != nil {

@@ -48,6 +48,13 @@ func Write(device io.WriterAt, size int64, owner string) error {
 // Tally counts, for each owner, the different markers that were found. It is empty if there were none.
 type Tally map[string]int
 
+// Sighting is what a tenant saw on its volume.
+type Sighting struct {
+	Found Tally
+	// Damage says how its own markers differ from what it wrote.
+	Damage string
+}
+
 // Scan looks for markers in every sector. A marker counts if its first sector is there.
 func Scan(r io.Reader) (Tally, error) {
 	tally, seen := Tally{}, map[string]bool{}

@@ -3,6 +3,8 @@
 //	tenant write VOLUME OWNER   write the owner's markers
 //	tenant read VOLUME          count every owner's markers
 //	tenant churn VOLUME OWNER   write, then keep writing and verifying until SIGTERM
+//	tenant move-in VOLUME OWNER report what is there, then write
+//	tenant stay VOLUME OWNER    keep the volume for a moment, then verify and report
 //	tenant burn-in PATTERN      test the blank disks whose paths match, and leave them blank
 //	tenant devices              list the block devices in /dev
 //	tenant serve                serve /metrics on port 8080 until SIGTERM
@@ -44,6 +46,10 @@ func run(args []string) error {
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 		defer stop()
 		return churn(ctx, volumeAt(args[1]), args[2])
+	case len(args) == 3 && args[0] == "move-in":
+		return moveIn(volumeAt(args[1]), args[2])
+	case len(args) == 3 && args[0] == "stay":
+		return stay(volumeAt(args[1]), args[2])
 	case len(args) == 2 && args[0] == "burn-in":
 		return burnIn(args[1])
 	case len(args) == 1 && args[0] == "devices":
@@ -58,7 +64,7 @@ func run(args []string) error {
 			_, _ = fmt.Fprintf(w, "tenant_up{pod=%q} 1\n", os.Getenv("HOSTNAME"))
 		}))
 	}
-	return errors.New("usage: tenant write|read|churn|burn-in|devices|serve [VOLUME [OWNER]]")
+	return errors.New("usage: tenant write|read|churn|move-in|stay|burn-in|devices|serve [VOLUME [OWNER]]")
 }
 
 // churn writes the markers only once, so that nothing it does later can hide their loss.
