@@ -69,7 +69,11 @@ func decide(s *inventory.Snapshot, ended terminations, now time.Time, maxNodes i
 			if cause = NodeGone; ended.took(pv) {
 				cause, grace = InstanceTerminated, 0
 			}
-		} else if optedIn && replaced.Has(pv.UID) {
+		} else if optedIn && slices.ContainsFunc(replaced[pv.UID], func(reporter string) bool {
+			// A report can name any PV, and one node must not cost another its claims.
+			node := s.Nodes.Of(pv)
+			return node != nil && node.Name == reporter
+		}) {
 			cause = DisksReplaced
 		}
 		stored := readRecord(pv)
@@ -141,20 +145,20 @@ func (p *plan) readGraces(classes []storagev1.StorageClass) map[string]time.Dura
 	return graces
 }
 
-// replacedVolumes believes only a report from the present boot of a node that is up.
-func replacedVolumes(reports []inventory.Report) sets.Set[types.UID] {
-	uids := sets.New[types.UID]()
+// replacedVolumes names the nodes that call each PV's disk replaced. It believes only a report from the present boot of a node that is up.
+func replacedVolumes(reports []inventory.Report) map[types.UID][]string {
+	nodes := map[types.UID][]string{}
 	for _, r := range reports {
 		if r.BootID == "" || !r.Current() || !lifecycle.Ready(r.Node) {
 			continue
 		}
 		for _, v := range r.Volumes {
 			if v.Problem != nil && v.Problem.Code == diskmakerv1alpha1.ReasonDisksReplaced {
-				uids.Insert(v.UID)
+				nodes[v.UID] = append(nodes[v.UID], r.Node.Name)
 			}
 		}
 	}
-	return uids
+	return nodes
 }
 
 // inDoubt reports whether a PV may hold a tenant's data, on a machine that may come back. A routine scale-down loses many that don't.

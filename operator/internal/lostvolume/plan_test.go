@@ -63,6 +63,7 @@ func TestDecide(t *testing.T) {
 		{"replaced after being gone starts again", []string{optedIn, up, problem("now", "a", "DisksReplaced"), pv("a", due)}, "note a waiting"},
 		{"replaced in an earlier boot", []string{optedIn, up, problem("before", "a", "DisksReplaced"), pv("a", "")}, ""},
 		{"replaced, says a node that is down", []string{optedIn, inventorytest.Node("a", "False"), problem("now", "a", "DisksReplaced"), pv("a", "")}, ""},
+		{"replaced, says another node", []string{optedIn, up, inventorytest.Node("b", "True"), problem("now", "b", "DisksReplaced"), pv("b", "")}, ""},
 		{"replaced, of an earlier PV", []string{optedIn, up, problem("now", "earlier", "DisksReplaced"), pv("a", "")}, ""},
 		{"only missing", []string{optedIn, up, problem("now", "a", "DiskMissing"), pv("a", "")}, ""},
 
