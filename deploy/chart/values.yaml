@@ -5,6 +5,13 @@ lifecycle:
   # Namespaces whose objects may keep a joining node closed, or delay a drain. The release's own always may.
   namespaces: []
 
+# Confines each node agent's writes to its own node's objects. See docs/security.md.
+admissionPolicy:
+  # Install the ValidatingAdmissionPolicies.
+  enabled: true
+  # What a write outside those bounds meets. [Warn, Audit] lets it through, for a trial.
+  validationActions: [Deny]
+
 # The operator. It serves the storage objects in the release's namespace, and runs the gate for joining nodes.
 operator:
   enabled: true

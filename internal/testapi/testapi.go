@@ -79,6 +79,16 @@ func (s *Server) As(user string, groups ...string) (*rest.Config, error) {
 	return added.Config(), nil
 }
 
+// AsAgent connects as a service account whose token is bound to a pod on the node.
+func AsAgent(admin *rest.Config, namespace, account, node string) *rest.Config {
+	config := rest.CopyConfig(admin)
+	config.Impersonate = rest.ImpersonationConfig{
+		UserName: "system:serviceaccount:" + namespace + ":" + account,
+		Extra:    map[string][]string{"authentication.kubernetes.io/node-name": {node}},
+	}
+	return config
+}
+
 // Stop ends the server and removes its data.
 func (s *Server) Stop() error {
 	return s.env.Stop()

@@ -36,6 +36,9 @@ const (
 	GivenUpAnnotation = "nodekit.dev/given-up"
 )
 
+// HostnameDiffersLabel is on a PV whose node's hostname is not its name. It has the admission policy look the hostname up.
+const HostnameDiffersLabel = "nodekit.dev/hostname-differs"
+
 // Annotations on Nodes.
 const (
 	// DecisionPrefix and a volume's name make the key of an administrator's

@@ -51,7 +51,7 @@ func (r *rig) expectMarkers(d *looptest.Disk, want int) {
 func TestAReleasedVolumeComesBackZeroed(t *testing.T) {
 	r, d, pv := tenant(t)
 	wantLabels := map[string]string{
-		corev1.LabelHostname: r.name + "-host", volumekeys.OwnerKindLabel: "LocalVolumeSet",
+		corev1.LabelHostname: r.name + "-host", volumekeys.HostnameDiffersLabel: "true", volumekeys.OwnerKindLabel: "LocalVolumeSet",
 		volumekeys.OwnerNameLabel: r.name, volumekeys.OwnerNamespaceLabel: r.name,
 	}
 	if diff := cmp.Diff(wantLabels, pv.Labels); diff != "" {

@@ -37,7 +37,7 @@ import (
 
 var (
 	admin       client.Client
-	agentConfig *rest.Config
+	adminConfig *rest.Config
 	rigs        atomic.Int32
 )
 
@@ -55,7 +55,9 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// connect gives the agent the rules that the chart gives it, so that a missing one shows here.
+const release, account = "nodekit", "local-storage-admin"
+
+// connect gives the agent the chart's rules, in every namespace, and its admission policy. A write that either refuses shows here.
 func connect(server *testapi.Server) (err error) {
 	if err := errors.Join(localv1.AddToScheme(scheme.Scheme), local.AddToScheme(scheme.Scheme), report.AddToScheme(scheme.Scheme)); err != nil {
 		return err
@@ -86,10 +88,10 @@ func connect(server *testapi.Server) (err error) {
 	}
 	binding := &rbacv1.ClusterRoleBinding{
 		ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name},
-		Subjects: []rbacv1.Subject{{Kind: "User", Name: name.Name}},
+		Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: release, Name: account}},
 	}
-	agentConfig, err = server.As(name.Name)
-	return errors.Join(err, admin.Create(context.Background(), all), admin.Create(context.Background(), binding))
+	adminConfig = server.Config
+	return errors.Join(testapi.Install(admin, release), admin.Create(context.Background(), all), admin.Create(context.Background(), binding))
 }
 
 // rig is a node: real disks, a /dev of its own that shows only those, and an agent in this process.
@@ -132,7 +134,7 @@ func (r *rig) start() { r.stop = r.run(r.name, (*agent.Agent).Manage) }
 
 func (r *rig) run(namespace string, work func(*agent.Agent, context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	config := rest.CopyConfig(agentConfig)
+	config := testapi.AsAgent(adminConfig, release, account, r.name)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &transport{r, next} })
 	connection, err := kube.Connect(ctx, config, "diskmaker", r.name)
 	r.must(err)

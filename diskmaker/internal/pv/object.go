@@ -34,6 +34,9 @@ func (a *Agent) New(v *plan.Volume, class Class, fsType string) *corev1.Persiste
 		},
 	}
 	a.stamp(o, v)
+	if a.Hostname != a.Node {
+		o.Labels[volumekeys.HostnameDiffersLabel] = "true"
+	}
 	o.Annotations[volumekeys.ProvisionedByAnnotation] = volumekeys.ProvisionerPrefix + a.Node
 	o.Annotations[volumekeys.PublicationAnnotation] = v.Publication
 	if v.CleanedBy != "" {

@@ -43,7 +43,7 @@ func TestEveryKeyShapesThePV(t *testing.T) {
 				NodeSelectorTerms: []corev1.NodeSelectorTerm{term("kubernetes.io/hostname", r.hostname()), term("zone", "a")},
 			}},
 		}, pv.Spec),
-		cmp.Diff(map[string]string{"zone": "a", "rack": "mine", "kubernetes.io/hostname": r.hostname()}, pv.Labels),
+		cmp.Diff(map[string]string{"zone": "a", "rack": "mine", "kubernetes.io/hostname": r.hostname(), "nodekit.dev/hostname-differs": "true"}, pv.Labels),
 		cmp.Diff([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: r.name, UID: node.UID}}, pv.OwnerReferences),
 		cmp.Diff([]string{"kubernetes.io/pv-protection"}, pv.Finalizers),
 		cmp.Diff(fmt.Sprintf("local-volume-provisioner-%s-%s", r.name, node.UID), pv.Annotations["pv.kubernetes.io/provisioned-by"]),

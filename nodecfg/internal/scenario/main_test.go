@@ -42,7 +42,7 @@ var (
 	admin client.Client
 	// asController passes through the meter.
 	asController *nodes.Meter
-	asAgent      *rest.Config
+	adminConfig  *rest.Config
 )
 
 func TestMain(m *testing.M) {
@@ -76,9 +76,7 @@ func connect(server *testapi.Server) (err error) {
 	if err := testapi.Install(admin, "nodekit", "--set=operator.enabled=false,nodecfg.enabled=true"); err != nil {
 		return err
 	}
-	if asAgent, err = server.As("system:serviceaccount:nodekit:nodekit-nodecfg-agent"); err != nil {
-		return err
-	}
+	adminConfig = server.Config
 	account, err := server.As("system:serviceaccount:nodekit:nodekit-nodecfg")
 	if err == nil {
 		asController, err = nodes.NewMeter(account)
@@ -144,7 +142,8 @@ func (s *story) startController() {
 
 func (s *story) startAgent(n *node) {
 	a := &agent.Agent{
-		NodeName: n.name, API: asAgent, Host: n.Host, Journal: n.Journal, PluginDir: testnode.PluginDir,
+		NodeName: n.name, API: testapi.AsAgent(adminConfig, "nodekit", "nodekit-nodecfg-agent", n.name),
+		Host: n.Host, Journal: n.Journal, PluginDir: testnode.PluginDir,
 		Guard:   guard.Installation{Host: n.Host, Units: n.Units, Program: n.Host.Path("agent"), KubeletUnit: testnode.KubeletUnit},
 		Kubelet: kubelet.Client{Host: n.Host, Authenticate: func(next http.RoundTripper) (http.RoundTripper, error) { return next, nil }},
 		// With this resync, only events can drive it.

@@ -12,6 +12,9 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
 
+// evictionLabels has the chart's admission policy look up the pod's node, which an Eviction doesn't name.
+var evictionLabels = map[string]string{"nodekit.dev/eviction": "nth"}
+
 // request carries out a step, and notes the answer in its target.
 func (r *run) request(ctx context.Context, s step) {
 	// The UID keeps a StatefulSet's replacement, which has the same name, from being taken for the pod.
@@ -27,7 +30,7 @@ func (r *run) request(ctx context.Context, s step) {
 		// Left to itself the client would obey a budget's Retry-After ten times, holding the worker.
 		err = r.Core.RESTClient().Post().MaxRetries(0).
 			Namespace(s.Namespace).Resource("pods").Name(s.Name).SubResource("eviction").
-			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name}, DeleteOptions: &options}).
+			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, Labels: evictionLabels}, DeleteOptions: &options}).
 			Do(ctx).Error()
 	}
 	if s.accepted = err == nil || apierrors.IsNotFound(err); s.accepted || ctx.Err() != nil {
