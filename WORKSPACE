@@ -2,8 +2,11 @@ workspace(name = "nodekit")
 
 load("//tools/rules:compat.bzl", "compat_repositories")
 load("//tools/rules:go_mod.bzl", "go_mod")
+load("//tools/rules:helm.bzl", "helm_repository")
 
 compat_repositories(__embedded_dir__)
+
+helm_repository(name = "helm")
 
 # One repository for each `require` in go.mod, rules_go among them.
 go_mod(name = "go_mod")
