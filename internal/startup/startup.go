@@ -29,6 +29,14 @@ func VersionFlag(flags *flag.FlagSet, program string) {
 	})
 }
 
+// Usage puts an introduction before the flags in --help.
+func Usage(flags *flag.FlagSet, introduction string) {
+	flags.Usage = func() {
+		fmt.Fprint(flags.Output(), introduction, "\nFlags:\n")
+		flags.PrintDefaults()
+	}
+}
+
 // Context ends at the first SIGTERM or SIGINT. A second signal ends the program.
 func Context() context.Context {
 	return signals.SetupSignalHandler()

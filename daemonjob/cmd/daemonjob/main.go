@@ -56,6 +56,7 @@ func run() error {
 	leaseNamespace := flag.String("leader-elect-namespace", "", "the lease's namespace (default: the pod's)")
 	startup.Logging(flag.CommandLine)
 	startup.VersionFlag(flag.CommandLine, "daemonjob")
+	startup.Usage(flag.CommandLine, "Usage: daemonjob [FLAGS]\n")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))

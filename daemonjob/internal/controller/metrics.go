@@ -20,7 +20,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + name, Help: help}, append([]string{"namespace", "daemonjob"}, labels...))
 	}
 	m := &metrics{
-		nodes:      gauge("nodes", "A job's nodes, by state.", "state"),
+		nodes:      gauge("nodes", "A job's nodes, by state: waiting, active, succeeded, failed or skipped.", "state"),
 		condition:  gauge("condition", "1 if the job's condition is true.", "condition"),
 		completion: gauge("completion_timestamp_seconds", "When the job finished, or 0."),
 		finished:   prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + "nodes_finished_total", Help: "Nodes that finished a run, by phase."}, []string{"phase"}),

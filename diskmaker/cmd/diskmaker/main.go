@@ -34,8 +34,7 @@ Commands, which the operator or the static provisioner starts:
   discover     publish this node's LocalVolumeDiscoveryResult
   clean-job    clean one disk, in a Job
 
-Flags:
-`
+` + agent.Variables + "\n" + static.Variables
 
 func main() {
 	// Nothing reads the heap profile, and keeping it costs 1 MiB on every node.
@@ -51,10 +50,7 @@ func run(ctx context.Context, args []string) error {
 		return script.Main(ctx, args, os.Getenv, os.Stdout)
 	}
 	flags := flag.NewFlagSet("diskmaker", flag.ExitOnError)
-	flags.Usage = func() {
-		fmt.Fprint(flags.Output(), usage)
-		flags.PrintDefaults()
-	}
+	startup.Usage(flags, usage)
 	var settings static.Settings
 	settings.AddFlags(flags)
 	startup.Logging(flags)

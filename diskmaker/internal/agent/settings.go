@@ -37,6 +37,16 @@ type Settings struct {
 	DiscoveryUID  types.UID
 }
 
+// Variables describes what ReadSettings reads, for --help.
+const Variables = `Variables of lv-manager and discover:
+  MY_NODE_NAME           this node's name; required
+  WATCH_NAMESPACE        the operator's namespace; required
+  LOCAL_DISK_LOCATION    where the links to disks are kept (default /mnt/local-storage)
+  MAX_PARALLEL_CLEANS    how many disks are cleaned at a time (default 8)
+  DISCOVERY_OBJECT_NAME  the LocalVolumeDiscovery's name; required by discover
+  DISCOVERY_OBJECT_UID   its UID; required by discover
+`
+
 // ReadSettings names every variable that is missing or wrong.
 func ReadSettings(getenv func(string) string, discovery bool) (Settings, error) {
 	var errs []error

@@ -16,3 +16,12 @@ func TestEveryBadSettingIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestHelpNamesEachVariable(t *testing.T) {
+	_, _ = agent.ReadSettings(func(name string) string {
+		if !strings.Contains(agent.Variables, "  "+name+" ") {
+			t.Errorf("the help lacks %s", name)
+		}
+		return ""
+	}, true)
+}

@@ -39,6 +39,14 @@ func (s *Settings) AddFlags(flags *flag.FlagSet) {
 	flags.BoolVar(&s.Finalizer, "finalizer", false, "static provisioner: keep each PV until its node has recorded how it ended; needs the right to patch PVs")
 }
 
+// Variables describes what ReadEnvironment reads, for --help.
+const Variables = `Variables of the static provisioner:
+  MY_NODE_NAME         this node's name; required
+  MY_NAMESPACE         where cleaning Jobs go (default "default")
+  JOB_CONTAINER_IMAGE  the image of those Jobs: diskmaker, or one built on it
+  MAX_PARALLEL_CLEANS  how many built-in cleaners run at a time in the agent (default 8)
+`
+
 // ReadEnvironment completes the settings, and names every one that is missing or wrong.
 func (s *Settings) ReadEnvironment(getenv func(string) string) (err error) {
 	s.Node, s.Namespace, s.JobImage = getenv("MY_NODE_NAME"), cmp.Or(getenv("MY_NAMESPACE"), "default"), getenv("JOB_CONTAINER_IMAGE")

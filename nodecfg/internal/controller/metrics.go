@@ -24,7 +24,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		return prometheus.NewCounter(prometheus.CounterOpts{Name: prefix + name, Help: help})
 	}
 	m := &metrics{
-		nodes:     gauge("nodes", "A NodeConfig's nodes, by state.", "state"),
+		nodes:     gauge("nodes", "A NodeConfig's nodes, by state: updated, changing, waiting or failed.", "state"),
 		condition: gauge("condition", "1 if the NodeConfig's condition is true.", "condition"),
 		failures:  prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + "node_failures_total", Help: "Nodes that failed, by reason."}, []string{"reason"}),
 		changes:   counter("node_changes_total", "Changes given to agents."),

@@ -47,13 +47,13 @@ func NewMetrics() *Metrics {
 	m := &Metrics{
 		registry: registry, factory: factory, nodeSeries: map[[4]string]bool{},
 		actions:         counter("actions_total", "Steps taken.", "node_action", "node_status"),
-		nodeActions:     counter("actions_node_total", "Steps taken, by node and event. Deprecated.", "node_action", "node_status", "node_name", "node_event_id"),
+		nodeActions:     counter("actions_node_total", "Steps taken, by node and event: the newest 5,000 series. Deprecated.", "node_action", "node_status", "node_name", "node_event_id"),
 		monitorErrors:   counter("events_error_total", "Failures to receive or understand notices.", "event_error_where"),
 		missed:          counter("nth_missed_deadlines_total", "Notices whose deadline came before the node was drained.", "kind"),
 		badMessages:     counter("nth_bad_messages_total", "Deliveries that could not be understood.").WithLabelValues(),
 		webhookFailures: counter("nth_webhook_failures_total", "Webhooks given up on.").WithLabelValues(),
-		toCordon:        histogram("nth_notice_to_cordon_seconds", "From a notice to its cordon."),
-		toDrained:       histogram("nth_notice_to_drained_seconds", "From a notice to an empty node."),
+		toCordon:        histogram("nth_notice_to_cordon_seconds", "From when a notice was queued, or fell due, to its cordon."),
+		toDrained:       histogram("nth_notice_to_drained_seconds", "From when a notice was queued, or fell due, to an empty node, termination jobs included."),
 	}
 	// An alert on an increase needs the zero before it.
 	for _, kind := range []notice.Kind{notice.Spot, notice.Maintenance, notice.Terminate} {
@@ -69,7 +69,7 @@ func (m *Metrics) Handler() http.Handler {
 
 // Tagged adds queue mode's gauges, and returns the function that sets them.
 func (m *Metrics) Tagged() func(instances, nodes int) {
-	instanceGauge := m.factory.NewGauge(prometheus.GaugeOpts{Name: "nth_tagged_instances", Help: "Instances with the managed tag."})
+	instanceGauge := m.factory.NewGauge(prometheus.GaugeOpts{Name: "nth_tagged_instances", Help: "Instances with the managed tag. Queue mode counts them every 30 seconds."})
 	nodeGauge := m.factory.NewGauge(prometheus.GaugeOpts{Name: "nth_tagged_nodes", Help: "Nodes whose instance has the managed tag."})
 	return func(instances, nodes int) {
 		instanceGauge.Set(float64(instances))

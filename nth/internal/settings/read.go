@@ -18,7 +18,9 @@ var ErrVersion = errors.New("the version was asked for")
 type setting struct {
 	env, flag, help string
 	// former is a deprecated name, which counts only when this one is given nowhere.
-	former  string
+	former string
+	// initial is the default, if the help should give one.
+	initial string
 	boolean bool
 	set     func(string) error
 }
@@ -37,16 +39,16 @@ func Read(args []string, getenv func(string) string, usage io.Writer) (Settings,
 		if s.boolean {
 			define = flags.BoolFunc
 		}
-		define(s.flag, s.help+" ($"+s.env+")", func(value string) error { given[s.env] = value; return nil })
+		define(s.flag, s.usage(), func(value string) error { given[s.env] = value; return nil })
 		if s.former != "" {
-			define(flagName(s.former), "deprecated: use -"+s.flag, func(value string) error { given[s.former] = value; return nil })
+			define(flagName(s.former), "deprecated: use -"+s.flag+" ($"+s.former+")", func(value string) error { given[s.former] = value; return nil })
 		}
 	}
 	err := flags.Parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		flags.SetOutput(usage)
-		fmt.Fprintln(usage, "nth drains nodes before AWS takes them away. Each flag can be given as a variable.")
+		fmt.Fprintln(usage, "nth drains nodes before AWS takes them away.\nEach flag can be given as a variable. The flag wins, and an empty one is unset.")
 		flags.PrintDefaults()
 		return Settings{}, err
 	case err != nil:
@@ -82,6 +84,16 @@ func Read(args []string, getenv func(string) string, usage io.Writer) (Settings,
 	return d.Settings, errors.Join(problems...)
 }
 
+func (s setting) usage() string {
+	usage := s.help + " ($" + s.env + ")"
+	if s.initial != "" {
+		usage += " (default " + s.initial + ")"
+	}
+	return usage
+}
+
+func (s setting) initially(value string) setting { s.initial = value; return s }
+
 func flagName(env string) string { return strings.ReplaceAll(strings.ToLower(env), "_", "-") }
 
 func (s setting) flagged(name string) setting { s.flag = name; return s }
@@ -91,6 +103,7 @@ func (s setting) formerly(name string) setting { s.former = name; return s }
 // or accepts one more value, which means unset.
 func (s setting) or(unset string) setting {
 	set := s.set
+	s.initial = unset
 	s.set = func(value string) error {
 		if strings.TrimSpace(value) == unset {
 			return nil
@@ -106,7 +119,7 @@ func custom(env string, set func(string) error, help string) setting {
 }
 
 func text(env string, to *string, help string) setting {
-	return custom(env, func(value string) error { *to = value; return nil }, help)
+	return custom(env, func(value string) error { *to = value; return nil }, help).initially(*to)
 }
 
 func boolean(env string, to *bool, help string) setting {
@@ -117,7 +130,7 @@ func boolean(env string, to *bool, help string) setting {
 		return nil
 	}, help)
 	s.boolean = true
-	return s
+	return s.initially(strconv.FormatBool(*to))
 }
 
 func whole(value string, least, most int) (int, error) {
@@ -129,7 +142,7 @@ func whole(value string, least, most int) (int, error) {
 }
 
 func number(env string, to *int, least, most int, help string) setting {
-	return custom(env, func(value string) (err error) { *to, err = whole(value, least, most); return err }, help)
+	return custom(env, func(value string) (err error) { *to, err = whole(value, least, most); return err }, help).initially(strconv.Itoa(*to))
 }
 
 func seconds(env string, to *time.Duration, least, most int, help string) setting {
@@ -137,7 +150,7 @@ func seconds(env string, to *time.Duration, least, most int, help string) settin
 		n, err := whole(value, least, most)
 		*to = time.Duration(n) * time.Second
 		return err
-	}, help+", in seconds")
+	}, "seconds: "+help).initially(strconv.Itoa(int(*to / time.Second)))
 }
 
 func address(env string, to **url.URL, help string, schemes ...string) setting {

@@ -92,7 +92,7 @@ func TestABadSettingIsNamedButASecretIsNot(t *testing.T) {
 func TestHelpNamesEachVariable(t *testing.T) {
 	var usage strings.Builder
 	_, err := settings.Read([]string{"--help"}, func(string) string { return "hush" }, &usage)
-	if got := usage.String(); !errors.Is(err, flag.ErrHelp) || !strings.Contains(got, "$NAMESPACE") || strings.Contains(got, "hush") {
+	if got := usage.String(); !errors.Is(err, flag.ErrHelp) || !strings.Contains(got, "$NAMESPACE") || !strings.Contains(got, "($NODE_TERMINATION_GRACE_PERIOD) (default 120)") || strings.Contains(got, "hush") {
 		t.Errorf("got %v and:\n%s", err, got)
 	}
 }

@@ -55,6 +55,7 @@ func run() error {
 	jobAPI := flag.String("daemonjob-api", djv1.GroupVersion.String(), "the group and version of DaemonJobs")
 	startup.Logging(flag.CommandLine)
 	startup.VersionFlag(flag.CommandLine, "operator")
+	startup.Usage(flag.CommandLine, "Usage: operator [FLAGS]\n\n"+agents.Variables)
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))

@@ -11,6 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
+// Variables describes what SettingsFrom reads, for --help.
+const Variables = `Variables:
+  WATCH_NAMESPACE      the one namespace to serve; required
+  DISKMAKER_IMAGE      the agents' image; required
+  LOCAL_DISK_LOCATION  where each node keeps its links to disks (default /mnt/local-storage)
+  PRIORITY_CLASS_NAME  the priority class of the agents' pods
+  MAX_PARALLEL_CLEANS  passed to the agents
+`
+
 // SettingsFrom reads the operator's environment.
 func SettingsFrom(getenv func(string) string) (Settings, error) {
 	get := func(name string) string { return strings.TrimSpace(getenv(name)) }

@@ -36,3 +36,12 @@ func TestSettingsFrom(t *testing.T) {
 		}
 	}
 }
+
+func TestHelpNamesEachVariable(t *testing.T) {
+	_, _ = SettingsFrom(func(name string) string {
+		if !strings.Contains(Variables, "  "+name+" ") {
+			t.Errorf("the help lacks %s", name)
+		}
+		return ""
+	})
+}

@@ -19,15 +19,15 @@ type Metrics struct {
 // NewMetrics registers the controller's metrics.
 func NewMetrics(registry prometheus.Registerer) *Metrics {
 	auto := promauto.With(registry)
-	counter := func(name, help string) prometheus.CounterOpts {
-		return prometheus.CounterOpts{Subsystem: "local_volume_node_cleanup", Name: name, Help: help}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: "local_volume_node_cleanup_" + name, Help: help}, labels)
 	}
 	return &Metrics{
-		lost:           auto.NewGaugeVec(prometheus.GaugeOpts{Name: "nodekit_lost_volumes", Help: "Lost volumes by stage. Halted ones wait for the label " + StageLabel + "=confirmed."}, []string{"stage"}),
-		volumesDeleted: auto.NewCounterVec(counter("persistentvolume_delete_total", "Lost PVs that were deleted."), []string{"phase"}),
-		volumesFailed:  auto.NewCounterVec(counter("persistentvolume_delete_failed_total", "Failed attempts to delete a lost PV."), []string{"phase"}),
-		claimsDeleted:  auto.NewCounter(counter("persistentvolumeclaim_delete_total", "Claims of lost PVs that were deleted.")),
-		claimsFailed:   auto.NewCounter(counter("persistentvolumeclaim_delete_failed_total", "Failed attempts to delete the claim of a lost PV.")),
+		lost:           auto.NewGaugeVec(prometheus.GaugeOpts{Name: "nodekit_lost_volumes", Help: "Lost volumes by stage: waiting, halted, confirmed or releasing. Halted ones wait for the label " + StageLabel + "=confirmed."}, []string{"stage"}),
+		volumesDeleted: counter("persistentvolume_delete_total", "Lost PVs that were deleted.", "phase"),
+		volumesFailed:  counter("persistentvolume_delete_failed_total", "Failed attempts to delete a lost PV.", "phase"),
+		claimsDeleted:  counter("persistentvolumeclaim_delete_total", "Claims of lost PVs that were deleted.").WithLabelValues(),
+		claimsFailed:   counter("persistentvolumeclaim_delete_failed_total", "Failed attempts to delete the claim of a lost PV.").WithLabelValues(),
 	}
 }
 

@@ -32,18 +32,18 @@ type Meters struct {
 
 // New registers the metrics.
 func New(registry prometheus.Registerer) *Meters {
-	f := promauto.With(prometheus.WrapRegistererWithPrefix(prefix, registry))
+	f := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+		return f.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
 	}
 	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
-		return f.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help}, labels)
+		return f.NewHistogramVec(prometheus.HistogramOpts{Name: prefix + name, Help: help}, labels)
 	}
 	gauge := func(name, help string) prometheus.Gauge {
-		return f.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+		return f.NewGauge(prometheus.GaugeOpts{Name: prefix + name, Help: help})
 	}
 	m := &Meters{
-		capacity:       f.NewGaugeVec(prometheus.GaugeOpts{Name: "persistentvolume_capacity_bytes", Help: "Size of the disks that have PVs."}, []string{"mode"}),
+		capacity:       f.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "persistentvolume_capacity_bytes", Help: "Size of the disks that have PVs."}, []string{"mode"}),
 		published:      counter("persistentvolume_discovery_total", "PVs made.", "mode"),
 		publishTime:    histogram("persistentvolume_discovery_duration_seconds", "Time taken to make a PV.", "mode"),
 		deleted:        counter("persistentvolume_delete_total", "Volumes cleaned.", "mode", "type"),

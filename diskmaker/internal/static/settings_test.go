@@ -1,0 +1,17 @@
+package static_test
+
+import (
+	"strings"
+	"testing"
+
+	"nodekit.dev/nodekit/diskmaker/internal/static"
+)
+
+func TestHelpNamesEachVariable(t *testing.T) {
+	_ = new(static.Settings).ReadEnvironment(func(name string) string {
+		if !strings.Contains(static.Variables, "  "+name+" ") {
+			t.Errorf("the help lacks %s", name)
+		}
+		return ""
+	})
+}
