@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -59,11 +58,14 @@ func (su *Suite) uninstallChart(ctx context.Context) error {
 }
 
 func (su *Suite) installChart(ctx context.Context, chart Chart) error {
-	file, err := runfile("deploy/chart/Chart.yaml")
-	if err != nil {
-		return err
+	dir := chart.Dir
+	if dir == "" {
+		file, err := runfile("deploy/chart/Chart.yaml")
+		if err != nil {
+			return err
+		}
+		dir = filepath.Dir(file)
 	}
-	dir := cmp.Or(chart.Dir, filepath.Dir(file))
 	if su.keep {
 		if err := su.upgradeCRDs(ctx, dir); err != nil {
 			return err
