@@ -23,7 +23,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		return auto.NewCounterVec(prometheus.CounterOpts{Name: "local_volume_node_cleanup_" + name, Help: help}, labels)
 	}
 	return &Metrics{
-		lost:           auto.NewGaugeVec(prometheus.GaugeOpts{Name: "nodekit_lost_volumes", Help: "Lost volumes by stage: waiting, halted, confirmed or releasing. Halted ones wait for the label " + StageLabel + "=confirmed."}, []string{"stage"}),
+		lost:           auto.NewGaugeVec(prometheus.GaugeOpts{Name: "nodekit_lost_volumes", Help: "Lost volumes by stage: waiting, halted, confirmed or releasing. Halted ones wait for the label nodekit.dev/lost=confirmed."}, []string{"stage"}),
 		volumesDeleted: counter("persistentvolume_delete_total", "Lost PVs that were deleted.", "phase"),
 		volumesFailed:  counter("persistentvolume_delete_failed_total", "Failed attempts to delete a lost PV.", "phase"),
 		claimsDeleted:  counter("persistentvolumeclaim_delete_total", "Claims of lost PVs that were deleted.").WithLabelValues(),
