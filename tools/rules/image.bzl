@@ -14,27 +14,42 @@ ImageInfo = provider(
     },
 )
 
-_PLATFORMS = "//command_line_option:platforms"
+PLATFORMS = "//command_line_option:platforms"
+_ARCHITECTURES = "//tools/rules:architectures"
 _RELEASE = "//tools/rules:release"
 
 # Built for the target, which is the host, so that it shares its compiled
 # libraries with the tests; "exec" would compile them all again.
 _TOOL = attr.label(default = "//tools/cmd/image", executable = True, cfg = "target")
 
-def _per_architecture_impl(settings, attr):
-    def platforms(arch):
-        if (GOHOSTOS, GOHOSTARCH) == ("linux", arch):
-            # Unchanged, so the image holds the very binary that the tests built.
-            return settings[_PLATFORMS]
-        return ["@io_bazel_rules_go//go/toolchain:linux_" + arch]
+# The attributes that image_architectures and status_files read.
+SETTINGS = {"_architectures": attr.label(default = _ARCHITECTURES), "_release": attr.label(default = _RELEASE)}
 
-    architectures = attr.architectures or (RELEASE_ARCHITECTURES if settings[_RELEASE] else [GOHOSTARCH])
-    return {arch: {_PLATFORMS: platforms(arch)} for arch in architectures}
+def _default_architectures(release, architectures):
+    return architectures if release else [GOHOSTARCH]
+
+def image_architectures(ctx):
+    """The architectures of an image that names none of its own."""
+    return _default_architectures(ctx.attr._release[BuildSettingInfo].value, ctx.attr._architectures[BuildSettingInfo].value)
+
+def status_files(ctx):
+    """The file that names the commit, if this is a release."""
+    return [ctx.info_file] if ctx.attr._release[BuildSettingInfo].value else []
+
+def platforms_for(settings, platform):
+    """The value of --platforms for OS_ARCH. The host's is unchanged, so what ships is the very binary that the tests built."""
+    if platform == GOHOSTOS + "_" + GOHOSTARCH:
+        return settings[PLATFORMS]
+    return ["@io_bazel_rules_go//go/toolchain:" + platform]
+
+def _per_architecture_impl(settings, attr):
+    architectures = attr.architectures or _default_architectures(settings[_RELEASE], settings[_ARCHITECTURES])
+    return {arch: {PLATFORMS: platforms_for(settings, "linux_" + arch)} for arch in architectures}
 
 _per_architecture = transition(
     implementation = _per_architecture_impl,
-    inputs = [_PLATFORMS, _RELEASE],
-    outputs = [_PLATFORMS],
+    inputs = [PLATFORMS, _ARCHITECTURES, _RELEASE],
+    outputs = [PLATFORMS],
 )
 
 def _base(target):
@@ -50,7 +65,7 @@ def _base(target):
 def _image_impl(ctx):
     binaries = {arch: target[DefaultInfo].files_to_run.executable for arch, target in ctx.split_attr.binary.items()}
     base_files, base = _base(ctx.attr.base)
-    status = [ctx.info_file] if ctx.attr._release[BuildSettingInfo].value else []
+    status = status_files(ctx)
 
     spec = ctx.actions.declare_file(ctx.label.name + ".spec.json")
     ctx.actions.write(spec, json.encode({
@@ -84,7 +99,7 @@ image = rule(
     doc = "Makes NAME.tar, an OCI archive of the image nodekit.dev/NAME:dev.",
     implementation = _image_impl,
     outputs = {"archive": "%{name}.tar"},
-    attrs = {
+    attrs = SETTINGS | {
         "architectures": attr.string_list(doc = "Default: the host's, or all four in a release."),
         "base": attr.label(doc = "Another image, or an OCI layout's files. Default: CA roots, time zones and /tmp.", allow_files = True),
         "binary": attr.label(doc = "A go_binary.", mandatory = True, cfg = _per_architecture),
@@ -92,7 +107,6 @@ image = rule(
         "links": attr.string_list(doc = "Absolute paths of hard links to the binary."),
         "path": attr.string(doc = "Where the binary goes. It is the entrypoint.", mandatory = True),
         "user": attr.string(doc = "UID or UID:GID.", default = "65532:65532"),
-        "_release": attr.label(default = _RELEASE),
         "_tool": _TOOL,
         "_zones": attr.label(default = "@go_mod//:zoneinfo.zip", allow_single_file = True),
     },

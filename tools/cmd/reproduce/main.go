@@ -14,7 +14,7 @@ import (
 )
 
 func main() {
-	target := flag.String("target", "//images:digests", "the Bazel `label` of a text file")
+	target := flag.String("target", "//deploy:release.sha256", "the Bazel `label` of a text file")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: tools/reproduce [-target LABEL] [-- BAZEL_FLAG...]")
 		flag.PrintDefaults()

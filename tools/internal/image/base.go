@@ -13,6 +13,9 @@ import (
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
+// SystemLayer is the comment, in an image's history, on the layer of CA roots and time zones.
+const SystemLayer = "system files"
+
 // systemBase holds the little that a static binary needs, the same for every architecture.
 func systemBase(zonesFile string) (v1.Image, error) {
 	zones, err := zip.OpenReader(zonesFile)
@@ -30,8 +33,11 @@ func systemBase(zonesFile string) (v1.Image, error) {
 		file("/etc/group", 0o644, []byte("root:x:0:\nnonroot:x:65532:\n")),
 		file("/etc/ssl/certs/ca-certificates.crt", 0o644, certificateRoots()),
 	)
-	blank := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
-	return addLayer(blank, "system files", entries)
+	return addLayer(blank(), SystemLayer, entries)
+}
+
+func blank() v1.Image {
+	return mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
 }
 
 func certificateRoots() []byte {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -12,17 +13,11 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-const (
-	// nameAnnotation is what containerd and Docker call an imported image.
-	nameAnnotation = "io.containerd.image.name"
-	searchPath     = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-)
+const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 var machines = map[string]elf.Machine{
 	"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "ppc64le": elf.EM_PPC64, "s390x": elf.EM_S390,
@@ -34,11 +29,11 @@ func Build(spec Spec, dir string) (string, error) {
 	if err := spec.validate(); err != nil {
 		return "", err
 	}
-	stamp, err := spec.stamp()
+	stamp, err := ReadStamp(spec.Status)
 	if err != nil {
 		return "", err
 	}
-	tag, err := name.NewTag("nodekit.dev/"+spec.Name+":"+stamp.version, name.StrictValidation)
+	tag, err := name.NewTag("nodekit.dev/"+spec.Name+":"+stamp.Version, name.StrictValidation)
 	if err != nil {
 		return "", err
 	}
@@ -55,31 +50,35 @@ func Build(spec Spec, dir string) (string, error) {
 	if len(images) > 1 {
 		top = mutate.IndexAddendum{Add: mutate.AppendManifests(empty.Index, images...)}
 	}
-	top.Annotations = map[string]string{nameAnnotation: tag.Name(), "org.opencontainers.image.ref.name": tag.Name()}
-	if _, err := layout.Write(dir, mutate.AppendManifests(empty.Index, top)); err != nil {
-		return "", err
-	}
-	described, err := partial.Descriptor(top.Add)
+	return writeLayout(dir, tag, top)
+}
+
+// DataArchitecture is what BuildData's images claim. A fixed one keeps their digests the same on every builder.
+const DataArchitecture = "amd64"
+
+// BuildData is Build for an image that holds only files, and is never run.
+func BuildData(files fs.FS, labels map[string]string, tag name.Tag, dir string) (string, error) {
+	entries, err := filesOf(files, "/")
 	if err != nil {
 		return "", err
 	}
-	return tag.Name() + "@" + described.Digest.String(), nil
-}
-
-// Archive packs a layout into the tar file that `ctr images import` reads.
-func Archive(dir, archive string) error {
-	entries, err := filesOf(os.DirFS(dir), "/")
+	img, err := addLayer(blank(), "files", entries)
 	if err != nil {
-		return err
+		return "", err
 	}
-	var packed bytes.Buffer
-	if err := writeTar(&packed, entries); err != nil {
-		return err
+	config, err := img.ConfigFile()
+	if err != nil {
+		return "", err
 	}
-	return os.WriteFile(archive, packed.Bytes(), 0o644)
+	config.OS, config.Architecture, config.Created = "linux", DataArchitecture, v1.Time{Time: epoch}
+	config.Config.Labels = labels
+	if img, err = mutate.ConfigFile(img, config); err != nil {
+		return "", err
+	}
+	return writeLayout(dir, tag, mutate.IndexAddendum{Add: img})
 }
 
-func buildFor(spec Spec, stamp stamp, arch string) (v1.Image, error) {
+func buildFor(spec Spec, stamp Stamp, arch string) (v1.Image, error) {
 	binary, err := staticBinary(spec.Binaries[arch], arch)
 	if err != nil {
 		return nil, err
@@ -111,7 +110,7 @@ func buildFor(spec Spec, stamp stamp, arch string) (v1.Image, error) {
 }
 
 // runConfig keeps only a base's environment: its Cmd, for one, would become the binary's arguments.
-func runConfig(spec Spec, stamp stamp, env []string) v1.Config {
+func runConfig(spec Spec, stamp Stamp, env []string) v1.Config {
 	if !slices.ContainsFunc(env, func(e string) bool { return strings.HasPrefix(e, "PATH=") }) {
 		env = append(env, searchPath)
 	}
@@ -120,8 +119,8 @@ func runConfig(spec Spec, stamp stamp, env []string) v1.Config {
 		"org.opencontainers.image.description": spec.Description,
 		"org.opencontainers.image.vendor":      "nodekit",
 		"org.opencontainers.image.licenses":    "Apache-2.0",
-		"org.opencontainers.image.version":     stamp.version,
-		"org.opencontainers.image.revision":    stamp.revision,
+		"org.opencontainers.image.version":     stamp.Version,
+		"org.opencontainers.image.revision":    stamp.Revision,
 	}
 	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
 	return v1.Config{Entrypoint: []string{spec.Path}, User: spec.User, Env: env, WorkingDir: "/", Labels: labels}

@@ -153,7 +153,7 @@ func TestDestination(t *testing.T) {
 		"https://localhost:5000": "",
 		"localhost:5000/Team":    "",
 	} {
-		tag, err := destination(registry, "nodekit.dev/app:dev")
+		tag, err := Destination(registry, "nodekit.dev/app:dev")
 		if (err != nil) != (want == "") || tag.String() != want {
 			t.Errorf("%q: got %q, %v; want %q", registry, tag, err, want)
 		}

@@ -46,26 +46,27 @@ func (s Spec) validate() error {
 	return nil
 }
 
-// stamp says which commit an image was built from.
-type stamp struct {
-	version, revision string
+// Stamp says which commit an image was built from.
+type Stamp struct {
+	Version, Revision string
 }
 
-func (s Spec) stamp() (stamp, error) {
-	result := stamp{version: "dev"}
-	if s.Status == "" {
+// ReadStamp reads Bazel's stable-status.txt. An everyday build has none, and is called dev.
+func ReadStamp(statusFile string) (Stamp, error) {
+	result := Stamp{Version: "dev"}
+	if statusFile == "" {
 		return result, nil
 	}
-	status, err := os.ReadFile(s.Status)
+	status, err := os.ReadFile(statusFile)
 	if err != nil {
-		return stamp{}, err
+		return Stamp{}, err
 	}
 	for line := range strings.Lines(string(status)) {
 		switch key, value, _ := strings.Cut(strings.TrimSpace(line), " "); key {
 		case "STABLE_NODEKIT_VERSION":
-			result.version = value
+			result.Version = value
 		case "STABLE_NODEKIT_REVISION":
-			result.revision = value
+			result.Revision = value
 		}
 	}
 	return result, nil
