@@ -22,9 +22,9 @@ var (
 	starlark = regexp.MustCompile(`(^|/)(BUILD\.bazel|WORKSPACE)$|\.bzl$`)
 )
 
-// toolModules are the repository's other Go modules, which tools/run builds.
+// toolModules are the repository's other Go modules.
 func (s suite) toolModules() (modules []checkout.Checkout) {
-	for _, dir := range []string{"tools/awspeers", "tools/etcd"} {
+	for _, dir := range []string{"tools/awspeers", "tools/etcd", "tools/olmcheck"} {
 		module := s.repo
 		module.Dir = filepath.Join(module.Dir, dir)
 		modules = append(modules, module)
