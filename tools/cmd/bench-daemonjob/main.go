@@ -14,6 +14,7 @@ import (
 
 	"nodekit.dev/nodekit/e2e/sim/sealed"
 	"nodekit.dev/nodekit/tools/internal/daemonjobbench"
+	"nodekit.dev/nodekit/tools/internal/figure"
 )
 
 func main() {
@@ -21,6 +22,7 @@ func main() {
 	pflag.StringVar(&s.Controller, "controller", "", "path of the controller to time (tools/bench gives nodekit's)")
 	pflag.IntSliceVar(&s.Nodes, "nodes", []int{100, 1000, 5000}, "the sizes of cluster")
 	pflag.IntSliceVar(&s.Floors, "floors", []int{1, 2}, "for each floor to time, how often it writes a result: 1, or 2 as the controller does")
+	pflag.StringVar((*string)(&s.Figures), "json", "", figure.Usage)
 	pflag.Parse()
 
 	log.SetLogger(klog.Background())

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"nodekit.dev/nodekit/e2e/sim/sealed"
+	"nodekit.dev/nodekit/tools/internal/figure"
 	"nodekit.dev/nodekit/tools/internal/nthbench"
 )
 
@@ -28,6 +29,7 @@ func main() {
 		return nil
 	})
 	flag.DurationVar(&s.Patience, "patience", 5*time.Minute, "how long a subject has for its notices")
+	flag.StringVar((*string)(&s.Figures), "json", "", figure.Usage)
 	flag.Parse()
 	s.Cases, s.Subjects = strings.Split(*cases, ","), strings.Split(*subjects, ",")
 

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strings"
 
+	"nodekit.dev/nodekit/tools/internal/figure"
 	"nodekit.dev/nodekit/tools/internal/storagebench"
 )
 
@@ -16,6 +17,7 @@ func main() {
 	flag.StringVar(&s.Subject, "subject", "", "what to time: "+strings.Join(storagebench.Subjects, ", ")+", or a manifest's absolute path (default: each of the named ones)")
 	flag.StringVar(&s.Image, "image", "", "absolute path of an OCI archive to run in place of nodekit's diskmaker")
 	flag.StringVar(&s.Cases, "cases", strings.Join(storagebench.Cases(), ","), "the cases to run")
+	flag.StringVar((*string)(&s.Figures), "json", "", figure.Usage)
 	flag.Parse()
 	if s.Subject != "" {
 		os.Exit(storagebench.Run(s))

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"nodekit.dev/nodekit/tools/internal/figure"
 )
 
 // The subjects.
@@ -31,6 +33,7 @@ type Settings struct {
 	Cases, Subjects []string
 	// Patience is how long a subject has for its notices.
 	Patience time.Duration
+	Figures  figure.File
 }
 
 type benchCase struct {
@@ -60,12 +63,15 @@ func Cases() (names []string) {
 }
 
 // Run times each subject in each case, on a new API server every time, and prints a table.
-func Run(ctx context.Context, s Settings) error {
+func Run(ctx context.Context, s Settings) (err error) {
 	if err := s.check(); err != nil {
 		return err
 	}
 	all := results{}
-	defer func() { fmt.Print("\n", all.table(s.Subjects)) }()
+	defer func() {
+		fmt.Print("\n", all.table(s.Subjects))
+		err = errors.Join(err, s.Figures.Append(all.figures(s.Subjects)...))
+	}()
 	for _, c := range cases {
 		if !slices.Contains(s.Cases, c.name) {
 			continue
@@ -92,7 +98,7 @@ func (s Settings) check() error {
 		}
 		return nil
 	}
-	err := errors.Join(among("case", s.Cases, Cases()), among("subject", s.Subjects, Subjects))
+	err := errors.Join(among("case", s.Cases, Cases()), among("subject", s.Subjects, Subjects), s.Figures.Append())
 	if _, missing := exec.LookPath(s.Handler); missing != nil && !slices.Equal(s.Subjects, []string{floor}) {
 		return errors.Join(err, fmt.Errorf("-handler: %w", missing))
 	}

@@ -8,8 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"nodekit.dev/nodekit/e2e/sim/nodes"
 	"nodekit.dev/nodekit/e2e/sim/sealed"
+	"nodekit.dev/nodekit/tools/internal/figure"
 )
 
 func TestMain(m *testing.M) { os.Exit(sealed.Run(m.Run)) }
@@ -40,16 +43,25 @@ func TestTable(t *testing.T) {
 		waits := slices.Repeat([]time.Duration{time.Duration(seconds) * time.Second}, count)
 		return result{nodes: 200, cordoned: waits, drained: waits, requests: nodes.Counts{{}: 2400}}
 	}
-	got := results{{"storm", floor}: after(200, 4), {"storm", oldRights}: after(199, 1), {"storm", fullRights}: after(200, 5)}.table(Subjects)
+	all := results{{"storm", floor}: after(200, 4), {"storm", oldRights}: after(199, 1), {"storm", fullRights}: after(200, 5)}
 	want := `| Case | Target | floor | old | full |
 |---|---|---|---|---|
 | 200 nodes, all cordoned | 2.00 s | 4.00 s | did not finish | 5.00 s (missed) |
 | 200 nodes, all drained |  | 4.0 s | did not finish | 5.0 s |
-| The same, over the floor | 1.30 times | 1.00 times | did not finish | 1.25 times |
+| 200 nodes drained, over the floor | 1.30 times | 1.00 times | did not finish | 1.25 times |
 | API requests for each node | 16.0 | 12.0 | did not finish | 12.0 |
 `
-	if got != want {
+	if got := all.table(Subjects); got != want {
 		t.Errorf("got:\n%s", got)
+	}
+	const name = "200 nodes, all cordoned"
+	wantFigures := []figure.Figure{
+		{Name: name, Subject: floor, Value: 4, Unit: "s"},
+		figure.Figure{Name: name, Subject: oldRights, Unit: "s", Unfinished: true}.AtMost(2),
+		figure.Figure{Name: name, Subject: fullRights, Value: 5, Unit: "s"}.AtMost(2),
+	}
+	if got := all.figures(Subjects); len(got) != 12 || !cmp.Equal(wantFigures, got[:3]) {
+		t.Errorf("got the figures %+v", got)
 	}
 }
 

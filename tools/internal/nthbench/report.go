@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"nodekit.dev/nodekit/e2e/sim/nodes"
+	"nodekit.dev/nodekit/tools/internal/figure"
 )
 
 // result is one trial's.
@@ -50,10 +51,10 @@ type key struct{ benchCase, subject string }
 
 type results map[key]result
 
-// A figure is NaN if a trial that it needs was not run.
-type figure func(all results, subject string) float64
+// A reading is NaN if a trial that it needs was not run.
+type reading func(all results, subject string) float64
 
-func of(c benchCase, read func(result) float64) figure {
+func of(c benchCase, read func(result) float64) reading {
 	return func(all results, subject string) float64 {
 		if r, ok := all[key{c.name, subject}]; ok {
 			return read(r)
@@ -75,7 +76,7 @@ func requestsEach(r result) float64 {
 	return float64(r.requests.Total()) / float64(r.nodes)
 }
 
-func overFloor(f figure) figure {
+func overFloor(f reading) reading {
 	return func(all results, subject string) float64 { return f(all, subject) / f(all, floor) }
 }
 
@@ -87,18 +88,18 @@ var rows = []struct {
 	name, format string
 	// target is the most that the figure should be, or zero.
 	target float64
-	figure figure
+	read   reading
 }{
 	{"1 node, notice to cordon (median)", "%.1f ms", 50, of(single, medianCordon)},
 	{"200 nodes, all cordoned", "%.2f s", 2, of(storm, allCordoned)},
 	{"200 nodes, all drained", "%.1f s", 0, of(storm, allDrained)},
-	{"The same, over the floor", "%.2f times", 1.3, overFloor(of(storm, allDrained))},
+	{"200 nodes drained, over the floor", "%.2f times", 1.3, overFloor(of(storm, allDrained))},
 	{"API requests for each node", "%.1f", 16, of(storm, requestsEach)},
 	{"200 nodes, WORKERS=10, pods that take 30 s, all drained", "%.1f s", 60, of(slow, allDrained)},
-	{"The same, API requests for each node", "%.1f", 0, of(slow, requestsEach)},
+	{"With those slow pods, API requests for each node", "%.1f", 0, of(slow, requestsEach)},
 	{"1,000 nodes, all cordoned", "%.1f s", 10, of(thousand, allCordoned)},
 	{"1,000 nodes, all drained", "%.1f s", 0, of(thousand, allDrained)},
-	{"The same for each node, over that at 200 (1 is linear)", "%.2f times", 0, growth},
+	{"Time for each node at 1,000, over that at 200 (1 is linear)", "%.2f times", 0, growth},
 	{"1,000 nodes, peak memory", "%.0f MB", 100, of(thousand, megabytes)},
 }
 
@@ -109,7 +110,7 @@ func (all results) table(subjects []string) string {
 	for _, row := range rows {
 		cells := make([]string, len(subjects))
 		for i, subject := range subjects {
-			switch value := row.figure(all, subject); {
+			switch value := row.read(all, subject); {
 			case math.IsNaN(value):
 			case math.IsInf(value, 1):
 				cells[i] = "did not finish"
@@ -128,4 +129,25 @@ func (all results) table(subjects []string) string {
 		}
 	}
 	return text.String()
+}
+
+// figures are the table's cells. The floor has no targets.
+func (all results) figures(subjects []string) (figures []figure.Figure) {
+	for _, row := range rows {
+		_, unit, _ := strings.Cut(row.format, " ")
+		for _, subject := range subjects {
+			f := figure.Figure{Name: row.name, Subject: subject, Value: row.read(all, subject), Unit: unit}
+			if math.IsNaN(f.Value) {
+				continue
+			}
+			if math.IsInf(f.Value, 1) {
+				f.Value, f.Unfinished = 0, true
+			}
+			if row.target > 0 && subject != floor {
+				f = f.AtMost(row.target)
+			}
+			figures = append(figures, f)
+		}
+	}
+	return figures
 }

@@ -4,6 +4,7 @@ package storagebench
 
 import (
 	"embed"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"nodekit.dev/nodekit/e2e/harness"
 	"nodekit.dev/nodekit/e2e/harness/sandbox"
+	"nodekit.dev/nodekit/tools/internal/figure"
 )
 
 const diskSize = 2 * harness.GiB
@@ -31,7 +33,8 @@ type Settings struct {
 	// Image is an OCI archive for the manifest to use, in place of nodekit's.
 	Image string
 	// Cases is a list of Cases, with commas.
-	Cases string
+	Cases   string
+	Figures figure.File
 }
 
 type benchCase struct {
@@ -55,6 +58,7 @@ func Cases() []string {
 
 type bench struct {
 	*harness.Story
+	settings Settings
 	node     *harness.Node
 	manifest *template.Template
 	image    string
@@ -73,7 +77,7 @@ func Run(settings Settings) int {
 			err = fmt.Errorf("there is no case %q; the cases are %s", name, strings.Join(Cases(), ", "))
 		}
 	}
-	if err != nil {
+	if err := errors.Join(err, settings.Figures.Append()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 2
 	}
@@ -86,7 +90,7 @@ func Run(settings Settings) int {
 		suite.Images, suite.Chart = append(suite.Images, harness.Operator), &harness.Chart{}
 	}
 	return suite.Script(sandbox.Temporary, func(s *harness.Story) {
-		b := &bench{Story: s, node: s.Worker(0), manifest: manifest, image: s.Image(image)}
+		b := &bench{Story: s, settings: settings, node: s.Worker(0), manifest: manifest, image: s.Image(image)}
 		b.pvs = watchPVs(s)
 		b.node.Exec("mkdir", "-p", "/dev/disk/by-id")
 		for _, c := range cases {
@@ -112,6 +116,12 @@ func readManifest(subject string) (*template.Template, error) {
 func (b *bench) report(name, format string, args ...any) {
 	b.rows = append(b.rows, [2]string{name, fmt.Sprintf(format, args...)})
 	fmt.Printf("    %s: %s\n", name, b.rows[len(b.rows)-1][1])
+}
+
+// record keeps a figure for programs, as report does for people.
+func (b *bench) record(f figure.Figure) {
+	f.Subject = b.settings.Subject
+	b.Must(b.settings.Figures.Append(f))
 }
 
 // prepare takes away the last case's disks, and readies new ones that the provisioner is told to expect.

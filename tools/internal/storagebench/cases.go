@@ -13,6 +13,7 @@ import (
 
 	"nodekit.dev/nodekit/e2e/harness"
 	"nodekit.dev/nodekit/e2e/harness/marker"
+	"nodekit.dev/nodekit/tools/internal/figure"
 )
 
 const rounds = 5
@@ -30,6 +31,8 @@ func (b *bench) single() {
 	}
 	b.report("Disk appears, to PV Available", "%s", spread(appeared))
 	b.report("Claim deleted, to fresh PV", "%s; %d of %d markers left", spread(recycled), survivors, rounds*marker.Count)
+	b.record(timing("Disk appears, to PV Available", median(appeared)).AtMost(0.2))
+	b.record(timing("Claim deleted, to fresh PV", median(recycled)).AtMost(1))
 }
 
 // appear shows disks to the node, and times them until the last is Available.
@@ -79,6 +82,8 @@ func (b *bench) zeroing() {
 	}
 	b.report("Zeroing without offload", "%.0f%% of dd (%s to recycle, %s for dd); %d markers left",
 		100*float64(median(theirs))/float64(median(ours)), seconds(median(ours)), seconds(median(theirs)), survivors)
+	// The target is 90% of dd's speed.
+	b.record(figure.Figure{Name: "Zeroing without offload, over dd's time", Value: median(ours).Seconds() / median(theirs).Seconds(), Unit: "times"}.AtMost(1 / 0.9))
 }
 
 func (b *bench) hundred() {
@@ -89,7 +94,10 @@ func (b *bench) hundred() {
 	}
 	b.settle()
 	b.report("100 disks, to 100 PVs", "%s", spread(took))
-	b.report("Agent's memory with 100 disks", "%s", b.memory())
+	memory := b.memory()
+	b.report("Agent's memory with 100 disks", "%s", memory)
+	b.record(timing("100 disks, to 100 PVs", median(took)).AtMost(1.5))
+	b.record(memory.figure("Agent's memory with 100 disks").AtMost(35))
 }
 
 func (b *bench) withHundred() {
@@ -105,7 +113,9 @@ func (b *bench) idle() {
 	count := b.countRequests()
 	before := count()
 	time.Sleep(time.Minute)
-	b.report("API requests a minute when idle, watches aside", "%.0f", count()-before)
+	idle := figure.Figure{Name: "API requests a minute when idle, watches aside", Value: count() - before}
+	b.report(idle.Name, "%.0f", idle.Value)
+	b.record(idle.AtMost(0))
 }
 
 // crowd measures twice: an agent can be told of others' PVs by its watch, or by its first list.
@@ -120,17 +130,24 @@ func (b *bench) crowd() {
 	b.AwaitGone(old)
 	b.agent()
 	b.settle()
-	b.report("The same with 5,000 other PVs", "%s; after a restart %s", live, b.memory())
+	restarted := b.memory()
+	b.report("The same with 5,000 other PVs", "%s; after a restart %s", live, restarted)
+	b.record(live.figure("Agent's memory with 5,000 other PVs"))
+	b.record(restarted.figure("Agent's memory with 5,000 other PVs, after a restart"))
 	b.deletePVs("other")
 }
 
 func (b *bench) thousand() {
 	b.prepare(1000, harness.Sparse)
-	b.report("1,000 disks, to 1,000 PVs", "%s", seconds(b.appear(b.disks...)))
+	took := b.appear(b.disks...)
+	b.report("1,000 disks, to 1,000 PVs", "%s", seconds(took))
+	b.record(timing("1,000 disks, to 1,000 PVs", took).AtMost(15))
 	b.settle()
 	start := time.Now()
 	links := b.createPVs("floor", 1000)
-	b.report("Floor: a plain client makes 1,000 PVs", "%s", seconds(b.pvs.available("", links...).available.Sub(start)))
+	floor := b.pvs.available("", links...).available.Sub(start)
+	b.report("Floor: a plain client makes 1,000 PVs", "%s", seconds(floor))
+	b.record(timing("Floor: a plain client makes 1,000 PVs", floor))
 }
 
 // createPVs makes PVs of another node, and returns their paths.
@@ -167,6 +184,10 @@ func (b *bench) deletePVs(class string) {
 
 func median(times []time.Duration) time.Duration {
 	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+func timing(name string, d time.Duration) figure.Figure {
+	return figure.Figure{Name: name, Value: d.Seconds(), Unit: "s"}
 }
 
 func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }

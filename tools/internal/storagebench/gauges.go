@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"nodekit.dev/nodekit/e2e/harness"
+	"nodekit.dev/nodekit/tools/internal/figure"
 )
 
 // settle waits until nobody has written a storage object for a second, so that one measurement does not pay for the last.
@@ -72,7 +73,7 @@ spec:
 }
 
 // memory is the agent's resident set, which includes the pages of its program file that it has touched.
-func (b *bench) memory() string {
+func (b *bench) memory() footprint {
 	id := strings.TrimPrefix(b.agent().Status.ContainerStatuses[0].ContainerID, "containerd://")
 	status := b.node.Exec("sh", "-ec", `cat "/proc/$(cat "/run/containerd/io.containerd.runtime.v2.task/k8s.io/$0/init.pid")/status"`, id)
 	mebibytes := func(field string) float64 {
@@ -82,5 +83,16 @@ func (b *bench) memory() string {
 		b.Must(err)
 		return kibibytes / 1024
 	}
-	return fmt.Sprintf("%.1f MiB (%.1f anonymous)", mebibytes("VmRSS"), mebibytes("RssAnon"))
+	return footprint{mebibytes("VmRSS"), mebibytes("RssAnon")}
+}
+
+// footprint is in MiB.
+type footprint struct{ resident, anonymous float64 }
+
+func (f footprint) String() string {
+	return fmt.Sprintf("%.1f MiB (%.1f anonymous)", f.resident, f.anonymous)
+}
+
+func (f footprint) figure(name string) figure.Figure {
+	return figure.Figure{Name: name, Value: f.resident, Unit: "MiB"}
 }
