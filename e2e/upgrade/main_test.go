@@ -1,0 +1,65 @@
+// Package upgrade_test upgrades a cluster that holds live data, from an earlier commit's chart and images to this one's.
+package upgrade_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"nodekit.dev/nodekit/e2e/harness"
+	"nodekit.dev/nodekit/e2e/lifecycle/life"
+)
+
+var (
+	earlierDir = flag.String("earlier", "", "the absolute path of a checkout of the earlier commit, in which Bazel has built the images")
+
+	chore      = harness.Image{Archive: "e2e/daemonjob/chore-image.tar"}
+	components = []harness.Image{harness.Operator, harness.Diskmaker, harness.DaemonJob, harness.NTH, harness.Nodecfg}
+	suite      = life.Suite("upgrade", chore)
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	for _, image := range components {
+		old := earlier(image)
+		if _, err := os.Stat(old.Archive); err != nil || !filepath.IsAbs(old.Archive) {
+			fmt.Fprintf(os.Stderr, "-earlier=%q is not the absolute path of a checkout that has built %s. This builds one, and runs the suite:\n"+
+				"  tools/conformance -stages=upgrade -upgrade-from=COMMIT\n", *earlierDir, image.Archive)
+			os.Exit(2)
+		}
+		suite.Images = append(suite.Images, old)
+	}
+	// The story installs the earlier chart, which must be the first to make the CRDs.
+	suite.Chart = nil
+	os.Exit(suite.Main(m))
+}
+
+func earlier(image harness.Image) harness.Image {
+	return harness.Image{Archive: filepath.Join(*earlierDir, "bazel-bin", image.Archive)}
+}
+
+// values are the same before and after, as a user's file would be.
+func (s *site) values() string {
+	return life.Values + fmt.Sprintf(`
+classes:
+  - {name: %s, hostDir: %s, volumeMode: Block, blockCleanerCommand: [/scripts/dd_zero.sh], storageClass: true}
+`, s.staticClass(), s.staticDir()) + s.cloud.HandlerValues(harness.KeyValues+"\ntaintNode: true")
+}
+
+func (s *site) installEarlier() {
+	s.Helper()
+	chart := harness.Chart{Dir: filepath.Join(*earlierDir, "deploy/chart"), Values: s.values()}
+	for _, image := range components {
+		ref := s.Image(earlier(image))
+		if image == harness.NTH {
+			_, tag, _ := strings.Cut(ref, ":")
+			chart.Set = append(chart.Set, "nth.image.tag="+tag)
+		} else {
+			chart.Set = append(chart.Set, image.ChartValue+"="+ref)
+		}
+	}
+	s.InstallChart(chart)
+}
