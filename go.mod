@@ -187,7 +187,9 @@ require (
 tool (
 	github.com/bazelbuild/bazel-gazelle/cmd/gazelle
 	nodekit.dev/nodekit/tools/cmd/check
+	nodekit.dev/nodekit/tools/cmd/conformance
 	nodekit.dev/nodekit/tools/cmd/generate
 	nodekit.dev/nodekit/tools/cmd/reproduce
+	nodekit.dev/nodekit/tools/cmd/sabotage
 	sigs.k8s.io/controller-tools/cmd/controller-gen
 )

@@ -1,0 +1,74 @@
+package report
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nodekit.dev/nodekit/tools/internal/figure"
+)
+
+// rowHeight is in pixels: a line of text, and the bar below it.
+const rowHeight = 38
+
+// plot compares the figures that share a name. Its widths are percentages, so that text keeps its size on any screen.
+type plot struct {
+	Name, Target string
+	Height       int
+	Bars         []bar
+}
+
+type bar struct {
+	Subject, Value string
+	Y              int
+	Width          float64
+	// LimitX is nil for a bar with no target.
+	LimitX *float64
+	Missed bool
+}
+
+func plotsOf(figures []figure.Figure) (plots []plot) {
+	for _, f := range figures {
+		if !slices.ContainsFunc(plots, func(p plot) bool { return p.Name == f.Name }) {
+			plots = append(plots, plotOf(slices.DeleteFunc(slices.Clone(figures), func(other figure.Figure) bool { return other.Name != f.Name })))
+		}
+	}
+	return plots
+}
+
+func plotOf(figures []figure.Figure) plot {
+	p := plot{Name: figures[0].Name, Height: rowHeight * len(figures)}
+	most := 0.0
+	for _, f := range figures {
+		if most = max(most, f.Value); f.Limit != nil {
+			most, p.Target = max(most, *f.Limit), quantity(*f.Limit, f.Unit)
+		}
+	}
+	// The scale starts at zero, and leaves room for a target's mark at its end.
+	percent := func(value float64) float64 { return math.Round(990*value/cmp.Or(most, 1)) / 10 }
+	for i, f := range figures {
+		b := bar{Subject: f.Subject, Value: quantity(f.Value, f.Unit), Y: i * rowHeight, Width: percent(f.Value), Missed: f.Missed()}
+		if f.Limit != nil {
+			b.LimitX = new(percent(*f.Limit))
+		}
+		if f.Unfinished {
+			b.Value = "did not finish"
+		} else if b.Missed {
+			b.Value += ", missed"
+		}
+		p.Bars = append(p.Bars, b)
+	}
+	return p
+}
+
+// quantity keeps three significant digits, or every digit before the point.
+func quantity(value float64, unit string) string {
+	if value < 100 {
+		value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64) // It parses what it has just formatted.
+	} else {
+		value = math.Round(value)
+	}
+	return strings.TrimSpace(strconv.FormatFloat(value, 'f', -1, 64) + " " + unit)
+}

@@ -1,0 +1,90 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"nodekit.dev/nodekit/tools/internal/checkout"
+	"nodekit.dev/nodekit/tools/internal/figure"
+)
+
+func suite(bazelArgs []string) func(context.Context, *attempt) error {
+	return func(ctx context.Context, a *attempt) error {
+		// Without micromamba, tools/run takes whichever is on PATH.
+		version, err := a.repo.Words(ctx, "tools/run", "kube-apiserver", "--version")
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(version, "v"+a.run.Kubernetes) {
+			return fmt.Errorf("kube-apiserver is %s, not v%s", strings.Join(version, " "), a.run.Kubernetes)
+		}
+		return a.bazelTest(ctx, append([]string{"--build_tests_only"}, bazelArgs...)...)
+	}
+}
+
+// upgrade builds the earlier images with that commit's own tools.
+func upgrade(commit string) func(context.Context, *attempt) error {
+	return func(ctx context.Context, a *attempt) error {
+		a.summaryPrefix = "upgrade: "
+		return a.repo.WithClone(ctx, commit, func(earlier checkout.Checkout) error {
+			build := []string{"bazel", "build", "--curses=no", "--show_progress_rate_limit=60"}
+			for _, component := range checkout.Components() {
+				build = append(build, "//images:"+component)
+			}
+			if err := earlier.Run(ctx, "tools/run", build...); err != nil {
+				return err
+			}
+			return a.bazelTest(ctx, "//e2e/upgrade:upgrade_test", "--test_output=streamed", "--test_arg=-earlier="+earlier.Dir)
+		})
+	}
+}
+
+func demo(ctx context.Context, a *attempt) error {
+	return a.repo.WithClone(ctx, "HEAD", func(clone checkout.Checkout) error {
+		return errors.Join(clone.Run(ctx, "tools/demo"), clone.Run(context.WithoutCancel(ctx), "tools/demo", "--down"))
+	})
+}
+
+// benchmark fails only if it can't measure. A missed target shows in its plot, since shared machines are noisy.
+func benchmark(name string, flags []string) func(context.Context, *attempt) error {
+	return func(ctx context.Context, a *attempt) (err error) {
+		file := filepath.Join(a.dir, "figures.json")
+		runErr := a.repo.Run(ctx, "tools/bench", append([]string{name, "--json=" + file}, flags...)...)
+		if a.run.Figures, err = figure.Read(file); runErr != nil {
+			return runErr
+		}
+		if err == nil && len(a.run.Figures) == 0 {
+			return errors.New("it measured nothing")
+		}
+		return err
+	}
+}
+
+func chaos(faults int, seed int64) func(context.Context, *attempt) error {
+	return func(ctx context.Context, a *attempt) error {
+		a.summaryPrefix = "chaos: "
+		const nightlySeconds = 4 * 3600
+		return a.bazelTest(ctx, "//e2e/chaos:chaos_test", "--test_output=streamed",
+			fmt.Sprint("--test_arg=-faults=", faults), fmt.Sprint("--test_arg=-seed=", seed),
+			fmt.Sprint("--test_timeout=", max(nightlySeconds, nightlySeconds*faults/NightlyFaults)))
+	}
+}
+
+func buildRelease(ctx context.Context, a *attempt) error {
+	return a.repo.Run(ctx, "tools/run", "bazel", "build", "--curses=no", "--show_progress_rate_limit=60", "//deploy:release")
+}
+
+// program runs a tool whose standard output is its summary.
+func program(path string) func(context.Context, *attempt) error {
+	return func(ctx context.Context, a *attempt) error {
+		var stdout strings.Builder
+		err := a.repo.RunTo(ctx, io.MultiWriter(a.repo.Log, &stdout), path)
+		a.run.Summary = summary(stdout.String(), "")
+		return err
+	}
+}
