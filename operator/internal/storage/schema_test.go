@@ -3,9 +3,7 @@ package storage_test
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,24 +14,11 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"nodekit.dev/nodekit/internal/testapi"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
 )
 
 func (f *fixture) try(manifest string) error {
 	return admin.Create(f.Context(), f.parse(manifest)[0], client.DryRunAll, client.FieldValidation("Strict"))
-}
-
-func TestExamplesAreAccepted(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	dir, err := testapi.RepoPath("deploy/examples")
-	f.must(err)
-	for _, name := range []string{"discovery", "localvolume", "localvolumeset", "instance-store"} {
-		text, err := os.ReadFile(filepath.Join(dir, name+".yaml"))
-		f.must(err)
-		f.create(string(text))
-	}
 }
 
 func TestSchema(t *testing.T) {

@@ -16,7 +16,7 @@ func main() {
 		os.Exit(2)
 	}
 	repo := checkout.Checkout{Dir: ".", Log: os.Stderr}
-	if err := generate.Update(context.Background(), repo, checkout.Components()); err != nil {
+	if err := generate.For(repo).Update(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -83,7 +83,7 @@ func (s suite) tidy(ctx context.Context, _ *testrun.Tally) error {
 }
 
 func (s suite) generated(ctx context.Context, _ *testrun.Tally) error {
-	return generate.Check(ctx, s.repo, checkout.Components())
+	return generate.For(s.repo).Check(ctx)
 }
 
 // vet and lint ask for -race only to share the compiled dependencies of the race step.

@@ -1,4 +1,4 @@
-// Package generate keeps deep copies, CRDs, RBAC rules and BUILD files in step with the Go code.
+// Package generate keeps deep copies, CRDs, RBAC rules, BUILD files and the reference in step with their sources.
 package generate
 
 import (
@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"nodekit.dev/nodekit/tools/internal/checkout"
+	"nodekit.dev/nodekit/tools/internal/reference"
 )
 
 const (
@@ -21,31 +22,62 @@ const (
 	rbacDir = "deploy/chart/files/rbac"
 )
 
-// Update rewrites whatever is stale.
-func Update(ctx context.Context, repo checkout.Checkout, components []string) error {
-	changes, err := plan(ctx, repo, components)
+// Generator works on one checkout.
+type Generator struct {
+	repo       checkout.Checkout
+	components []string
+	pages      func(context.Context, checkout.Checkout) (map[string][]byte, error)
+}
+
+// For returns the checkout's generator.
+func For(repo checkout.Checkout) Generator {
+	return Generator{repo, checkout.Components(), reference.Pages}
+}
+
+// Update rewrites whatever is stale. The reference comes last, as it reads the CRDs and builds the programs.
+func (g Generator) Update(ctx context.Context) error {
+	changes, err := plan(ctx, g.repo, g.components)
 	if err != nil {
 		return err
 	}
-	if err := apply(repo.Dir, changes); err != nil {
+	if err := apply(g.repo.Dir, changes); err != nil {
 		return err
 	}
-	return gazelle(ctx, repo, "fix")
+	if err := gazelle(ctx, g.repo, "fix"); err != nil {
+		return err
+	}
+	if changes, err = g.planReference(ctx); err != nil {
+		return err
+	}
+	return apply(g.repo.Dir, changes)
 }
 
 // Check fails if Update would change anything. It changes nothing.
-func Check(ctx context.Context, repo checkout.Checkout, components []string) error {
-	changes, err := plan(ctx, repo, components)
+func (g Generator) Check(ctx context.Context) error {
+	err := stale(plan(ctx, g.repo, g.components))
+	if buildErr := gazelle(ctx, g.repo, "diff"); buildErr != nil {
+		err = errors.Join(err, fmt.Errorf("BUILD files are stale, run tools/generate: %w", buildErr))
+	}
 	if err != nil {
 		return err
 	}
-	if len(changes) > 0 {
-		err = fmt.Errorf("stale, run tools/generate: %s", strings.Join(slices.Sorted(maps.Keys(changes)), " "))
+	return stale(g.planReference(ctx))
+}
+
+func stale(changes files, err error) error {
+	if err != nil || len(changes) == 0 {
+		return err
 	}
-	if buildErr := gazelle(ctx, repo, "diff"); buildErr != nil {
-		err = errors.Join(err, fmt.Errorf("BUILD files are stale, run tools/generate: %w", buildErr))
+	return fmt.Errorf("stale, run tools/generate: %s", strings.Join(slices.Sorted(maps.Keys(changes)), " "))
+}
+
+func (g Generator) planReference(ctx context.Context) (files, error) {
+	want, err := g.pages(ctx, g.repo)
+	if err != nil {
+		return nil, fmt.Errorf("making %s: %w", reference.Dir, err)
 	}
-	return err
+	have, err := read(g.repo, func(name string) bool { return path.Dir(name) == reference.Dir })
+	return difference(have, want), err
 }
 
 func gazelle(ctx context.Context, repo checkout.Checkout, mode string) error {

@@ -1,6 +1,8 @@
 package generate
 
 import (
+	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -10,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"nodekit.dev/nodekit/tools/internal/checkout"
+	"nodekit.dev/nodekit/tools/internal/reference"
 )
 
 const (
@@ -42,6 +45,10 @@ func newRepo(t *testing.T, script string) (checkout.Checkout, files) {
 	return repo, contents
 }
 
+func pagesOf(pages files) func(context.Context, checkout.Checkout) (map[string][]byte, error) {
+	return func(context.Context, checkout.Checkout) (map[string][]byte, error) { return pages, nil }
+}
+
 func expect(t *testing.T, repo checkout.Checkout, want files) {
 	t.Helper()
 	got, err := read(repo, func(string) bool { return true })
@@ -52,29 +59,44 @@ func expect(t *testing.T, repo checkout.Checkout, want files) {
 
 func TestCheckNamesWhatUpdateThenFixes(t *testing.T) {
 	repo, contents := newRepo(t, "mkdir -p "+filepath.Dir(role)+"; tee "+role+" <agent/api/v1/types.go >"+deepCopy)
-	components := []string{"agent"}
+	g := Generator{repo, []string{"agent"}, pagesOf(nil)}
 
-	err := Check(t.Context(), repo, components)
+	err := g.Check(t.Context())
 	if want := strings.Join([]string{deepCopy, oldCRD, role}, " "); err == nil || !strings.HasSuffix(err.Error(), "tools/generate: "+want) {
 		t.Errorf("got %v, want it to list %s", err, want)
 	}
 	expect(t, repo, contents)
 
-	if err := Update(t.Context(), repo, components); err != nil {
+	if err := g.Update(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	contents[deepCopy], contents[role] = []byte("new"), []byte("new")
 	delete(contents, oldCRD)
 	expect(t, repo, contents)
-	if err := Check(t.Context(), repo, components); err != nil {
+	if err := g.Check(t.Context()); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestFailedGeneratorChangesNothing(t *testing.T) {
 	repo, contents := newRepo(t, "echo half >"+deepCopy+"; exit 1")
-	if err := Update(t.Context(), repo, []string{"agent"}); err == nil {
+	if err := (Generator{repo, []string{"agent"}, pagesOf(nil)}).Update(t.Context()); err == nil {
 		t.Error("Update succeeded")
 	}
 	expect(t, repo, contents)
+}
+
+func TestAStaleOrSurplusPageIsFound(t *testing.T) {
+	const kept, surplus = reference.Dir + "/a.md", reference.Dir + "/b.md"
+	repo, _ := newRepo(t, "")
+	if err := (Generator{repo, nil, pagesOf(files{kept: []byte("old"), surplus: []byte("old")})}).Update(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	g := Generator{repo, nil, pagesOf(files{kept: []byte("new")})}
+	if err := g.Check(t.Context()); err == nil || !strings.HasSuffix(err.Error(), kept+" "+surplus) {
+		t.Errorf("got %v, want it to list both pages", err)
+	}
+	if err := errors.Join(g.Update(t.Context()), g.Check(t.Context())); err != nil {
+		t.Error(err)
+	}
 }
