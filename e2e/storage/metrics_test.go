@@ -44,6 +44,7 @@ func TestGaugesFollowASet(t *testing.T) {
 	s.applySet("")
 	s.awaitGauge("lso_lvset_provisioned_PV_count", 2, s.classLabels()...)
 	s.awaitGauge("lso_lvset_orphaned_symlink_count", 0, s.classLabels()...)
+	s.awaitGauge("nodekit_volumes_free", 2, s.classLabels()...)
 	// Other stories' disks count in these two.
 	s.awaitAtLeast(s.agent(), "lso_lvset_unmatched_disk_count", 1, s.classLabels()...)
 	s.awaitAtLeast(s.FindPod(namespace, discoverers, s.node), "lso_discovery_disk_count", 3, label("nodeName", s.node.Name))
@@ -56,6 +57,10 @@ func TestGaugesFollowASet(t *testing.T) {
 
 	second.Detach()
 	s.awaitGauge("lso_lvset_provisioned_PV_count", 1, s.classLabels()...)
+
+	s.ClaimPV(pv)
+	s.awaitGauge("nodekit_volumes_free", 0, s.classLabels()...)
+	s.awaitGauge("nodekit_volumes", 1, s.classLabels()...)
 }
 
 func TestGaugesFollowALocalVolume(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package gauges exports the state of a node's LocalVolumes and LocalVolumeSets to Prometheus.
+// Package gauges exports the state of a node's volumes to Prometheus.
 package gauges
 
 import (
@@ -7,7 +7,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"nodekit.dev/nodekit/diskmaker/internal/engine"
-	"nodekit.dev/nodekit/diskmaker/internal/ledger"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
 )
 
@@ -28,12 +27,9 @@ var (
 	missingPaths = byClass("lso_lv_missing_device_path_count", "Entries of devicePaths that reach no disk.")
 	linkMismatch = byLink("lso_device_link_mismatch", "1 if a link points to another id than the disk's best, and otherwise absent.")
 	linkUnstable = byLink("lso_device_link_without_stable_path", "1 if a volume's disk has no id in /dev/disk/by-id, and otherwise absent.")
-	held         = byClass("nodekit_volumes_held", "Volumes that wait for an administrator's decision.")
-	cleaning     = byClass("nodekit_volumes_cleaning", "Volumes that are being cleaned, or wait to be.")
-	troubled     = byClass("nodekit_volumes_with_problems", "Volumes that have a problem, held ones included.")
 )
 
-// Collector works the gauges out when they are scraped, so none outlives what it counts.
+// Collector adds the gauges of LocalVolumes and Sets to those of Volumes. It works them out when they are scraped, so none outlives what it counts.
 type Collector struct {
 	engine.Latest
 	Node        string
@@ -63,30 +59,28 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		switch class := t.Selector.Class; {
 		case t.Selector.Idle:
 		case t.Selector.Filter != nil:
-			add(class, 0, setPVs, held, cleaning, troubled)
+			add(class, 0, setPVs)
 			add(class, t.Unmatched, setUnmatched)
 			add(class, t.Orphaned, setOrphans)
 		default:
-			add(class, 0, volumePVs, held, cleaning, troubled)
+			add(class, 0, volumePVs)
 			add(class, t.Orphaned, volumeOrphan)
 			add(class, t.NotFound, missingPaths)
 		}
 	}
 	for i := range state.Volumes {
-		v := &state.Volumes[i]
-		isSet := v.Owner.Kind != localv1.LocalVolumeKind
-		for gauge, counts := range map[*prometheus.Desc]bool{
-			setPVs: v.Seen.Exists() && isSet, volumePVs: v.Seen.Exists() && !isSet,
-			held: v.State == ledger.Held, cleaning: v.State == ledger.Cleaning, troubled: v.Problem != nil,
-		} {
-			if counts {
-				add(v.Class, 1, gauge)
-			}
+		switch v := &state.Volumes[i]; {
+		case !v.Seen.Exists():
+		case v.Owner.Kind == localv1.LocalVolumeKind:
+			add(v.Class, 1, volumePVs)
+		default:
+			add(v.Class, 1, setPVs)
 		}
 	}
 	for s, value := range values {
 		out <- prometheus.MustNewConstMetric(s.gauge, prometheus.GaugeValue, float64(value), c.Node, s.class)
 	}
+	collectVolumes(out, c.Node, state)
 	c.collectLinks(out)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"nodekit.dev/nodekit/diskmaker/internal/disk"
+	"nodekit.dev/nodekit/diskmaker/internal/gauges"
 	"nodekit.dev/nodekit/diskmaker/internal/kube"
 	"nodekit.dev/nodekit/diskmaker/internal/ledger"
 	"nodekit.dev/nodekit/diskmaker/internal/static/meters"
@@ -36,17 +37,18 @@ type Agent struct {
 	JobPatience time.Duration
 
 	meters  *meters.Meters
+	volumes *gauges.Volumes
 	metrics http.Handler
 	shift   atomic.Pointer[shift]
 }
 
 // New returns an agent that can be served and run.
 func New(settings Settings, connection *kube.Connection, host disk.Host, log logr.Logger) *Agent {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry, volumes := prometheus.NewRegistry(), &gauges.Volumes{Node: settings.Node}
+	registry.MustRegister(volumes, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return &Agent{
 		Settings: settings, Connection: connection, Host: host, Log: log, DecisionPeriod: 5 * time.Second, JobPatience: 30 * time.Second,
-		meters: meters.New(registry), metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		meters: meters.New(registry), volumes: volumes, metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 	}
 }
 

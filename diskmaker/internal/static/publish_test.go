@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -90,7 +91,14 @@ func TestRecyclingShowsInTheMetrics(t *testing.T) {
 	r.start()
 	d := r.attach("a")
 	pv := r.offered("a")
+	gauge := func(name, value string) {
+		sample := "\n" + name + `{nodeName="` + r.name + `",storageClass="` + r.name + `"} ` + value + "\n"
+		r.until("the sample"+sample, func() bool { return strings.Contains(r.get("/metrics").Body.String(), sample) })
+	}
+	gauge("nodekit_volumes_free", "1")
 	r.bind(pv)
+	gauge("nodekit_volumes_free", "0")
+	gauge("nodekit_volumes", "1")
 	d.Mark()
 	r.release(pv)
 	r.offered("a", pv.UID)

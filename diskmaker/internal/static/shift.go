@@ -125,7 +125,7 @@ func (s *shift) assemble(ctx context.Context) (_ *engine.Engine, err error) {
 	return &engine.Engine{
 		Host: s.Host, Disks: s.disks, PVs: view, Store: s.record, Source: s.source,
 		Cleaner: &cleaner.Cleaner{Host: s.Host, Command: script.Clean}, MaxCleans: s.MaxCleans, OldAgent: s.findOldAgent,
-		Observers: []engine.Observer{announcer, s.meters, &s.latest}, Bell: s.bell, Log: s.Log,
+		Observers: []engine.Observer{announcer, s.meters, s.volumes, &s.latest}, Bell: s.bell, Log: s.Log,
 	}, nil
 }
 
