@@ -6,7 +6,9 @@ import (
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -42,6 +44,10 @@ type Settings struct {
 	LinkDirectory string
 	// MaxParallelCleans is 0 for the agent's own default.
 	MaxParallelCleans int
+	// Resources is nil for the default requests.
+	Resources *corev1.ResourceRequirements
+	// MonitoringLabels go on the monitors and the rules, for a Prometheus to select.
+	MonitoringLabels labels.Set
 }
 
 // DaemonSet returns the agent's DaemonSet, or nil.

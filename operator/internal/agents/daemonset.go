@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -41,11 +42,12 @@ func (k Keeper) daemonSetSpec(a Agent, d Deployment) appsv1.DaemonSetSpec {
 			RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromString("10%"))},
 		},
 		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{
-				Labels: a.labels(),
+			ObjectMeta: metav1.ObjectMeta{Labels: a.labels(), Annotations: map[string]string{
 				// On OpenShift with workload partitioning, stay off the workloads' CPUs.
-				Annotations: map[string]string{"target.workload.openshift.io/management": `{"effect": "PreferredDuringScheduling"}`},
-			},
+				"target.workload.openshift.io/management": `{"effect": "PreferredDuringScheduling"}`,
+				// Agents outlast an uninstall, but their tokens die with the account, and kubelet may take 48 minutes to renew them.
+				"nodekit.dev/installation": k.Features.Installation,
+			}},
 			Spec: corev1.PodSpec{
 				ServiceAccountName: serviceAccount,
 				PriorityClassName:  k.PriorityClass,
@@ -88,9 +90,9 @@ func (k Keeper) container(a Agent, extra []corev1.EnvVar) corev1.Container {
 		ReadinessProbe:  probe("/readyz", 1),
 		LivenessProbe:   probe("/healthz", 20),
 		SecurityContext: &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))},
-		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+		Resources: ptr.Deref(k.Resources, corev1.ResourceRequirements{Requests: corev1.ResourceList{
 			corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("40Mi"),
-		}},
+		}}),
 		// The default path would leave a file in the host's /dev.
 		TerminationMessagePath:   "/termination-log",
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,

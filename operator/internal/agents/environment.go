@@ -8,7 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
 )
 
 // Variables describes what SettingsFrom reads, for --help.
@@ -18,6 +20,8 @@ const Variables = `Variables:
   LOCAL_DISK_LOCATION  where each node keeps its links to disks (default /mnt/local-storage)
   PRIORITY_CLASS_NAME  the priority class of the agents' pods
   MAX_PARALLEL_CLEANS  passed to the agents
+  DISKMAKER_RESOURCES  the agents' requests and limits, as JSON (default 10m of CPU and 40Mi)
+  MONITORING_LABELS    labels for the ServiceMonitors and the PrometheusRule, as JSON
 `
 
 // SettingsFrom reads the operator's environment.
@@ -44,6 +48,16 @@ func SettingsFrom(getenv func(string) string) (Settings, error) {
 		if s.MaxParallelCleans, err = strconv.Atoi(text); err != nil || s.MaxParallelCleans < 1 {
 			errs = append(errs, fmt.Errorf("MAX_PARALLEL_CLEANS is %q, and must be a whole number from 1 up", text))
 		}
+	}
+	if err := yaml.UnmarshalStrict([]byte(get("DISKMAKER_RESOURCES")), &s.Resources); err != nil {
+		errs = append(errs, fmt.Errorf("DISKMAKER_RESOURCES must be a container's resources: %w", err))
+	}
+	err := yaml.UnmarshalStrict([]byte(get("MONITORING_LABELS")), &s.MonitoringLabels)
+	if err == nil {
+		_, err = labels.ValidatedSelectorFromSet(s.MonitoringLabels)
+	}
+	if err != nil {
+		errs = append(errs, fmt.Errorf("MONITORING_LABELS must be a map of labels: %w", err))
 	}
 	return s, errors.Join(errs...)
 }

@@ -1,8 +1,14 @@
 package agents
 
 import (
+	"cmp"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 func TestSettingsFrom(t *testing.T) {
@@ -15,11 +21,14 @@ func TestSettingsFrom(t *testing.T) {
 		name, value string
 		want        Settings
 	}{
-		{"PRIORITY_CLASS_NAME", "high", Settings{"storage", "image", "high", "/mnt/local-storage", 0}},
-		{"LOCAL_DISK_LOCATION", "/devices/", Settings{"storage", "image", "", "/devices", 0}},
-		{"MAX_PARALLEL_CLEANS", "4", Settings{"storage", "image", "", "/mnt/local-storage", 4}},
+		{"PRIORITY_CLASS_NAME", "high", Settings{PriorityClass: "high"}},
+		{"LOCAL_DISK_LOCATION", "/devices/", Settings{LinkDirectory: "/devices"}},
+		{"MAX_PARALLEL_CLEANS", "4", Settings{MaxParallelCleans: 4}},
+		{"MONITORING_LABELS", `{"release": "main"}`, Settings{MonitoringLabels: labels.Set{"release": "main"}}},
+		{"DISKMAKER_RESOURCES", `{"limits": {"cpu": 1}}`, Settings{Resources: &corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("1")}}}},
 	} {
-		if got, err := with(tc.name, tc.value); got != tc.want || err != nil {
+		tc.want.Namespace, tc.want.Image, tc.want.LinkDirectory = "storage", "image", cmp.Or(tc.want.LinkDirectory, "/mnt/local-storage")
+		if got, err := with(tc.name, tc.value); !equality.Semantic.DeepEqual(got, tc.want) || err != nil {
 			t.Errorf("%s=%s: got %+v, %v", tc.name, tc.value, got, err)
 		}
 	}
@@ -28,6 +37,8 @@ func TestSettingsFrom(t *testing.T) {
 		"DISKMAKER_IMAGE":     {""},
 		"LOCAL_DISK_LOCATION": {"disks", "/", "/dev", "/mnt/../dev/disk"},
 		"MAX_PARALLEL_CLEANS": {"0", "many"},
+		"DISKMAKER_RESOURCES": {`{"request": {}}`, `{"limits": {"cpu": "much"}}`},
+		"MONITORING_LABELS":   {"release=main", `{"a b": "c"}`},
 	} {
 		for _, value := range values {
 			if _, err := with(name, value); err == nil || !strings.Contains(err.Error(), name) {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,6 +26,8 @@ type Set struct {
 	ServiceMonitors, AlertRules bool
 	// OpenShift means that Services get serving certificates.
 	OpenShift bool
+	// Installation is the UID of the operator's account, which a reinstall changes.
+	Installation string
 	// Missing says, for each right or CRD that nodekit's chart has and this cluster lacks, what is lost.
 	Missing []string
 }
@@ -63,7 +67,11 @@ func Probe(ctx context.Context, c client.Client, namespace string) (Set, error) 
 	p.may(ctx, "nobody can read the operator's metrics unless --metrics-secure=false",
 		right{"create", "authentication.k8s.io", "tokenreviews", ""}, right{"create", "authorization.k8s.io", "subjectaccessreviews", ""})
 
-	s.Missing = p.missing
+	self := &authenticationv1.SelfSubjectReview{}
+	if err := c.Create(ctx, self); err != nil && !apierrors.IsForbidden(err) {
+		return s, fmt.Errorf("asking who the operator is: %w", err)
+	}
+	s.Installation, s.Missing = self.Status.UserInfo.UID, p.missing
 	return s, p.err
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -108,7 +109,11 @@ func (f *fixture) startRefusing(refuse func(*http.Request) bool) *operator {
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
 	}, storage.Options{
-		Agents:       agents.Settings{Namespace: f.ns, Image: "diskmaker:new", LinkDirectory: "/mnt/disks", PriorityClass: "storage", MaxParallelCleans: 3},
+		Agents: agents.Settings{
+			Namespace: f.ns, Image: "diskmaker:new", LinkDirectory: "/mnt/disks", PriorityClass: "storage", MaxParallelCleans: 3,
+			MonitoringLabels: map[string]string{"release": "main"},
+			Resources:        &corev1.ResourceRequirements{Limits: corev1.ResourceList{"memory": resource.MustParse("1Gi")}},
+		},
 		MaxLostNodes: 2, Clock: f.clock, Metrics: o.metrics, Off: f.gate != nil && !f.gate.Storage,
 	})
 	if err == nil && f.gate != nil {

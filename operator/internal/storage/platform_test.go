@@ -74,6 +74,8 @@ func TestOpenShiftAndPrometheus(t *testing.T) {
 	selector, _, _ := unstructured.NestedStringMap(monitor.Object, "spec", "selector", "matchLabels")
 	equal(f, "monitored service", selector, exists[corev1.Service](f, "local-storage-diskmaker-metrics").Labels)
 	equal(f, "certificate is optional", *exists[appsv1.DaemonSet](f, managerName).Spec.Template.Spec.Volumes[2].Secret.Optional, false)
+	equal(f, "selected by", []string{monitor.GetLabels()["release"], rules.GetLabels()["release"]}, []string{"main", "main"})
+	equal(f, "the agent's limit", exists[appsv1.DaemonSet](f, managerName).Spec.Template.Spec.Containers[0].Resources.Limits.Memory().String(), "1Gi")
 	text := fmt.Sprint(monitor.Object["spec"], rules.Object["spec"])
 	for _, want := range []string{
 		"serverName:local-storage-diskmaker-metrics.@.svc", `namespace="@"`, "alert:LSONoDiskManagerReplicas", "alert:LvSetDeletionAlert",

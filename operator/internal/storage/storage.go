@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -49,7 +50,7 @@ type Options struct {
 
 // AddToScheme registers every kind that the controllers use.
 var AddToScheme = new(runtime.NewSchemeBuilder(
-	corev1.AddToScheme, appsv1.AddToScheme, storagev1.AddToScheme, authorizationv1.AddToScheme,
+	corev1.AddToScheme, appsv1.AddToScheme, storagev1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme,
 	localv1.AddToScheme, localv1alpha1.AddToScheme, diskmakerv1alpha1.AddToScheme, nthv1alpha1.AddToScheme,
 )).AddToScheme
 
