@@ -1,6 +1,6 @@
 apiVersion: v2
 name: nodekit
-description: Turns the disks of Kubernetes nodes into volumes, and cleans them between tenants
+description: Looks after Kubernetes nodes and their local disks, from joining to termination
 type: application
 version: 0.1.0
 appVersion: dev

@@ -1,6 +1,7 @@
-# Names of Secrets for pulling the images, in the release's namespace.
+# Secrets for pulling the images, in the release's namespace: names, or maps with the key name.
 imagePullSecrets: []
 
+# What the components share for nodes that join and leave.
 lifecycle:
   # Namespaces whose objects may keep a joining node closed, or delay a drain. The release's own always may.
   namespaces: []
@@ -12,8 +13,27 @@ admissionPolicy:
   # What a write outside those bounds meets. [Warn, Audit] lets it through, for a trial.
   validationActions: [Deny]
 
+# Objects for the Prometheus operator and Grafana. See docs/install.md.
+monitoring:
+  # Make monitors and alert rules, if the cluster has their CRDs. The operator makes those of its agents regardless.
+  enabled: true
+  # For every monitor and rule, the operator's too, so that your Prometheus selects them.
+  labels: {}
+  # Service accounts that may read the metrics, each as {namespace, name}. Needed only if your Prometheus may not get /metrics already.
+  scrapers: []
+  # NodekitFreeVolumesLow fires when less than this share of a class's volumes is free.
+  minFreeVolumesPercent: 10
+  # Names of the chart's alerts to leave out.
+  disabledAlerts: []
+  dashboard:
+    # Put the Grafana dashboard in a ConfigMap.
+    enabled: false
+    # The labels by which Grafana's sidecar finds it.
+    labels: {grafana_dashboard: "1"}
+
 # The operator. It serves the storage objects in the release's namespace, and runs the gate for joining nodes.
 operator:
+  # Install it, and the account of its node agents.
   enabled: true
   # false leaves only the gate, and takes away the rights that storage needs. See docs/joining.md.
   storage: true
@@ -21,68 +41,93 @@ operator:
   gate: true
   # A whole image reference. The default is the name of a local build, and is in no registry.
   image: nodekit.dev/operator:dev
-  # More replicas stand by for the leader.
+  # More replicas stand by for the leader, spread over nodes and under a disruption budget.
   replicas: 1
   # The release of lost volumes halts when more nodes than this are lost at once.
   maxLostNodes: 2
   # 0 logs actions and errors; higher numbers log more.
   verbosity: 0
+  # The container's requests and limits.
   resources:
     requests:
       cpu: 10m
       memory: 64Mi
+  # The pod's priority class.
   priorityClassName: ""
-  nodeSelector: {}
+  # Where the pod may run.
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Added to its toleration of nodekit.dev/preparing.
   tolerations: []
 
 # The node agent, which the operator runs where it is needed.
 diskmaker:
+  # A whole image reference.
   image: nodekit.dev/diskmaker:dev
   # Where each node keeps its links to disks. Existing PVs name paths in it, so choose it once.
   linkDirectory: /mnt/local-storage
   # How many disks one node cleans at a time. Unset leaves it to the agent.
   maxParallelCleans: null
+  # The agents' requests and limits. Empty requests 10m of CPU and 40Mi of memory.
+  resources: {}
+  # The agents' priority class.
   priorityClassName: ""
 
 # The DaemonJob controller. It serves every namespace. See docs/daemonjob.md.
 daemonjob:
+  # Install it.
   enabled: false
+  # A whole image reference.
   image: nodekit.dev/daemonjob:dev
-  # DaemonJob's API group and version: the original chart's crds.group_name and crds.group_version.
+  # DaemonJob's API group. The original chart's crds.group_name works too, and wins.
   group: ctl.example.com
+  # Its version, which can change only along with the group. The original chart's crds.group_version works too, and wins.
   version: v1
   # Add DaemonJobs to the view, edit and admin roles. Whoever may create one can create pods in its namespace.
   aggregateRoles: true
-  # More replicas stand by for the leader.
+  # More replicas stand by for the leader, spread over nodes and under a disruption budget.
   replicas: 1
   # 0 logs runs, failures and errors; 1 logs each pod.
   verbosity: 0
+  # The container's requests and limits.
   resources:
     requests:
       cpu: 10m
       memory: 64Mi
+  # The pod's priority class.
   priorityClassName: ""
-  nodeSelector: {}
+  # Where the pod may run.
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Added to its toleration of nodekit.dev/preparing.
   tolerations: []
 
 # NodeConfig's controller, and its agent on each node. See docs/nodeconfig.md.
 nodecfg:
+  # Install both.
   enabled: false
+  # A whole image reference, for both.
   image: nodekit.dev/nodecfg:dev
-  # More replicas stand by for the leader.
+  # More replicas stand by for the leader, spread over nodes and under a disruption budget.
   replicas: 1
   # 0 logs rollouts and errors; 1 logs each node.
   verbosity: 0
   # Needed where a NodeConfig brings the cluster's first pod network. The controller then takes ports 8080 and 8081 of its node.
   hostNetwork: false
+  # The controller's requests and limits.
   resources:
     requests:
       cpu: 10m
       memory: 64Mi
+  # The controller's priority class.
   priorityClassName: ""
-  nodeSelector: {}
+  # Where the controller may run.
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Added to the controller's toleration of nodekit.dev/preparing. The agent tolerates every taint.
   tolerations: []
   agent:
+    # The systemd unit that runs kubelet.
     kubeletUnit: kubelet.service
     # Where the container runtime finds CNI plugins.
     cniBinDir: /opt/cni/bin
@@ -90,15 +135,18 @@ nodecfg:
     resyncSeconds: 30
     # {host, port}, for nodes on which Services don't work without the network that a NodeConfig brings, such as Kuryr's.
     apiServer: {}
+    # The agent's requests and limits.
     resources:
       requests:
         cpu: 5m
         memory: 32Mi
+    # The agent's priority class.
     priorityClassName: system-node-critical
+    # The nodes that get an agent.
     nodeSelector:
       kubernetes.io/os: linux
 
-# The static provisioner, which runs when there are classes. See docs/static-provisioner.md.
+# The static provisioner's classes. It runs when there are any. See docs/static-provisioner.md.
 classes: []
 #  - name: fast-disks
 #    hostDir: /mnt/fast-disks     # Mount points, and links to disks, in here become PVs.
@@ -108,178 +156,299 @@ classes: []
 #    storageClass: true           # Also make the StorageClass.
 #    reclaimPolicy: Delete
 
-# Keys other than namespace, configMapName and finalizer go into the static provisioner's ConfigMap.
+# The static provisioner's settings, under its own chart's value names.
 common:
   # The release's, if empty.
   namespace: ""
+  # The name of its ConfigMap.
   configMapName: local-provisioner-config
   # Keep each PV until its node has recorded how it ended. The replaced image can't remove this finalizer.
   finalizer: false
+  # Clean block devices in Jobs.
   useJobForCleaning: false
+  # More tolerations for those Jobs.
+  jobTolerations: []
+  # Leave the Node's UID out of the provisioner's name on its PVs.
   useNodeNameOnly: false
+  # Make the Node the owner of its PVs, so that they are deleted with it.
   setPVOwnerRef: false
+  # Also write a PV's affinity in the old alpha annotation.
+  useAlphaAPI: false
+  # Labels for every PV.
+  labelsForPV: {}
+  # The period of the slow resync, such as 5m. Empty leaves it to the agent.
+  minResyncPeriod: ""
+  # Remove the start-up taint from a Node once its agent is ready.
   removeNodeNotReadyTaint: false
+  # That taint's key.
   provisionerNotReadyNodeTaintKey: sig-storage-local-static-provisioner/agent-not-ready
 
+# The static provisioner's pods, under its own chart's value names.
 daemonset:
+  # The DaemonSet's name.
   name: local-volume-provisioner
   # diskmaker.image, if empty.
   image: ""
+  # When to pull the image.
   imagePullPolicy: IfNotPresent
+  # The name of the account, which the chart makes.
   serviceAccount: local-volume-provisioner
+  # The path of a kubeconfig to use instead of that account. The admission policy doesn't confine its user.
+  kubeConfigEnv: ""
   # Labels to copy from the Node to its PVs.
   nodeLabels: []
+  # More labels for the pods.
+  podLabels: {}
+  # More annotations for the pods.
+  podAnnotations: {}
+  # The container's requests and limits.
   resources:
     requests:
       cpu: 10m
       memory: 48Mi
+  # The pods' priority class.
   priorityClassName: ""
+  # The nodes that get a pod.
   nodeSelector:
     kubernetes.io/os: linux
+  # The pods' affinity.
   affinity: {}
+  # Added to their toleration of nodekit.dev/preparing.
   tolerations: []
 
 # The node termination handler, under aws-node-termination-handler's value names. See docs/nth.md.
 # A setting that is empty here has the handler's own default.
 nth:
+  # Install it.
   enabled: false
   # true runs a Deployment that reads queueURL. false runs a DaemonSet that reads each instance's metadata.
   enableSqsTerminationDraining: false
   image:
+    # The image's name, without its tag.
     repository: nodekit.dev/nth
+    # A tag, or a digest that starts with sha256.
     tag: dev
+    # When to pull it.
     pullPolicy: IfNotPresent
+    # Added to imagePullSecrets, each as {name}.
     pullSecrets: []
 
+  # Change no Node or pod.
   dryRun: false
+  # Evict nothing.
   cordonOnly: false
   # While a notice has no deadline, don't evict from a node whose pods can't move.
   cordonOnlyWithLocalVolumes: true
   # ignore, cordon or drain. Empty drains in queue mode, and follows the enableRebalance switches in IMDS mode.
   rebalanceAction: ""
+  # Begin this long before scheduled maintenance. 0 begins at once.
   maintenanceLeadTimeSeconds: 0
+  # Wait this long between the cordon and the first eviction.
   loadBalancerDelaySeconds: 0
   # How long the DaemonJobs before a drain, and those after it, get while there is no deadline. See docs/leaving.md.
   terminationJobTimeoutSeconds: 300
   # Delete a pod that its disruption budget holds, just in time for its grace period.
   deleteBlockedPods: false
+  # If false, a pod with an emptyDir fails the drain.
   deleteLocalData: true
+  # If false, a DaemonSet's pod fails the drain.
   ignoreDaemonSets: true
+  # Seconds that replace each pod's own grace period, unless negative.
   podTerminationGracePeriod: -1
+  # Seconds after which a drain fails.
   nodeTerminationGracePeriod: 120
+  # Taint the node, as well as cordoning it.
   taintNode: false
+  # That taint's effect. Empty is NoSchedule.
   taintEffect: ""
+  # Taint a drained node node.kubernetes.io/out-of-service.
   enableOutOfServiceTaint: false
+  # Label a draining node so that load balancers leave it out.
   excludeFromLoadBalancers: false
 
+  # debug, info or error.
   logLevel: info
+  # 2 logs event_type as monitor_type.
   logFormatVersion: 1
+  # Log JSON.
   jsonLogging: false
+  # Record Events on Nodes and pods.
   emitKubernetesEvents: false
+  # Annotations for those Events, as KEY=VALUE with commas between.
   kubernetesEventsExtraAnnotations: ""
+  # Serve metrics. The handler's monitor and alerts need this.
   enablePrometheusServer: false
+  # Their port, which in IMDS mode is one of the node's.
   prometheusServerPort: 9092
+  # Where to post each notice.
   webhookURL: ""
   # A Secret with the key webhookurl, in place of webhookURL.
   webhookURLSecretName: ""
+  # The post's headers, as JSON or a map.
   webhookHeaders: ""
+  # A proxy for the post.
   webhookProxy: ""
+  # The post's body, as a Go template.
   webhookTemplate: ""
+  # A ConfigMap that holds the template instead.
   webhookTemplateConfigMapName: ""
+  # The template's key in it.
   webhookTemplateConfigMapKey: ""
+  # Post only for a node's first notice.
   webhookOncePerInstance: false
 
   # Queue mode.
+
+  # The SQS queue. Queue mode requires it.
   queueURL: ""
+  # Empty takes the region from queueURL.
   awsRegion: ""
+  # One address for every AWS service.
   awsEndpoint: ""
   # For tests. Prefer a role, through serviceAccount.annotations or Pod Identity.
   awsAccessKeyID: ""
+  # For tests, with awsAccessKeyID.
   awsSecretAccessKey: ""
+  # How many nodes have requests in flight.
   workers: ""
   # How many nodes drain at once for notices with no deadline. 0 is any number.
   maxParallelDrains: 10
+  # Act only on instances that have managedTag.
   checkTagBeforeDraining: true
+  # That tag's key.
   managedTag: aws-node-termination-handler/managed
-  # Deprecated. Each counts only if the one that replaced it, above, is empty.
+  # Deprecated. It counts only if checkTagBeforeDraining is empty.
   checkASGTagBeforeDraining: ""
+  # Deprecated. It counts only if managedTag is empty.
   managedAsgTag: ""
+  # Never match an instance to a Node by its DNS name.
   useProviderId: false
+  # Complete the hook of an instance that has no Node, and delete its message.
   deleteSqsMsgIfNodeNotFound: false
+  # How long a received message stays hidden, from 1 to 119.
   sqsMsgVisibilityTimeoutSec: 20
+  # Wait this long before completing a hook, unless negative.
   completeLifecycleActionDelaySeconds: -1
+  # Seconds between a terminate hook's heartbeats. -1 sends none.
   heartbeatInterval: -1
+  # Seconds after which they stop. -1 is 48 hours.
   heartbeatUntil: -1
   # Abandon the launch hook of a node that is still behind the join gate after this long. 0 is never.
   launchTimeoutSeconds: 1800
+  # More replicas stand by for the leader.
   replicas: 1
+  # The Deployment's strategy.
   strategy: {}
+  # The spec of the budget that several replicas get. Empty lets one be down. One replica gets none.
   podDisruptionBudget: {}
+  # The Deployment's priority class.
   priorityClassName: system-cluster-critical
+  # How the replicas spread. Empty prefers a node for each.
   topologySpreadConstraints: []
-  serviceMonitor: {create: false, namespace: "", labels: {}, interval: 30s, sampleLimit: 0}
+  # Queue mode's monitor. An unset create follows monitoring.enabled.
+  serviceMonitor: {create: null, namespace: "", labels: {}, interval: 30s, sampleLimit: 0}
 
   # IMDS mode.
+
+  # Drain on a spot warning.
   enableSpotInterruptionDraining: true
+  # Drain for scheduled maintenance.
   enableScheduledEventDraining: true
+  # Drain when Auto Scaling is about to terminate the instance.
   enableASGLifecycleDraining: true
+  # Cordon on a rebalance recommendation.
   enableRebalanceMonitoring: false
+  # Drain on a rebalance recommendation.
   enableRebalanceDraining: false
+  # Serve the liveness probe, which takes a port of the node's. Queue mode always serves it.
   enableProbesServer: false
+  # Another address for the metadata service.
   instanceMetadataURL: ""
+  # How often to try each request to it.
   metadataTries: 3
+  # The node's file by which a reboot is recognised.
   procUptimeFile: /proc/uptime
   # Without it, IMDSv2 needs a hop limit of 2.
   useHostNetwork: true
+  # It must include linux. There is no Windows image.
   targetNodeOs: linux
+  # The DaemonSet's update strategy.
   updateStrategy:
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 25%}
+  # The DaemonSet's priority class.
   daemonsetPriorityClassName: system-node-critical
-  # Of each of these, the DaemonSet takes the linux one, else the plain one, else the daemonset one.
+  # The DaemonSet's, unless linuxNodeSelector or nodeSelector is set.
   daemonsetNodeSelector: {}
+  # The DaemonSet's, unless linuxTolerations or tolerations is set.
   daemonsetTolerations:
     - operator: Exists
+  # The DaemonSet's, unless linuxAffinity or affinity is set.
   daemonsetAffinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms:
           - matchExpressions:
               - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+  # Replaces nodeSelector for the DaemonSet.
   linuxNodeSelector: {}
+  # Replaces tolerations for the DaemonSet.
   linuxTolerations: []
+  # Replaces affinity for the DaemonSet.
   linuxAffinity: {}
+  # Added to podLabels for the DaemonSet.
   linuxPodLabels: {}
+  # Added to podAnnotations for the DaemonSet.
   linuxPodAnnotations: {}
+  # The DaemonSet's, unless dnsPolicy is set.
   linuxDnsPolicy: ClusterFirstWithHostNet
-  podMonitor: {create: false, namespace: "", labels: {}, interval: 30s, sampleLimit: 0}
+  # IMDS mode's monitor. An unset create follows monitoring.enabled.
+  podMonitor: {create: null, namespace: "", labels: {}, interval: 30s, sampleLimit: 0}
 
   # The pod, in either mode.
+
+  # Replaces nth in the name nodekit-nth.
   nameOverride: ""
+  # Replaces that whole name.
   fullnameOverride: ""
+  # The pod's account. An empty name is the workload's, or default if create is false.
   serviceAccount: {create: true, name: "", annotations: {}}
+  # Whether to make its roles.
   rbac: {create: true}
+  # Labels for the handler's objects.
   customLabels: {}
+  # More labels for the pod.
   podLabels: {}
+  # Annotations for the pod.
   podAnnotations: {}
+  # Where the pod may run, besides on Linux.
   nodeSelector: {}
+  # The pod's affinity.
   affinity: {}
+  # The pod's tolerations.
   tolerations: []
+  # The pod's DNS policy.
   dnsPolicy: ""
+  # The pod's DNS settings.
   dnsConfig: {}
+  # How long the handler gets to stop.
   terminationGracePeriodSeconds: 30
+  # The container's requests and limits.
   resources:
     requests:
       cpu: 10m
       memory: 64Mi
+  # The liveness probe. The handler serves the path and port that it names.
   probes:
     httpGet: {path: /healthz, port: 8080}
     initialDelaySeconds: 5
     periodSeconds: 5
     timeoutSeconds: 5
+  # The pod's security context.
   podSecurityContext:
     fsGroup: 1000
     seccompProfile: {type: RuntimeDefault}
+  # The container's.
   securityContext:
     runAsNonRoot: true
     runAsUser: 1000
@@ -287,6 +456,9 @@ nth:
     readOnlyRootFilesystem: true
     allowPrivilegeEscalation: false
     capabilities: {drop: [ALL]}
+  # More variables. Each replaces the chart's of the same name.
   extraEnv: []
+  # More volumes.
   extraVolumes: []
+  # Where to mount them.
   extraVolumeMounts: []

@@ -5,7 +5,7 @@ always:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
   - {apiGroups: [nodekit.dev], resources: [nodeconfigs, nodeconfigstates, daemonjobresults], verbs: [get, list, watch]}
-  - {apiGroups: [{{ .Values.daemonjob.group | quote }}], resources: [daemonjobs], verbs: [list, watch]}
+  - {apiGroups: [{{ include "nodekit.daemonjob.group" . | quote }}], resources: [daemonjobs], verbs: [list, watch]}
 storage:
   - {apiGroups: [local.storage.openshift.io], resources: [localvolumes, localvolumesets], verbs: [list, watch]}
   - {apiGroups: [nodekit.dev], resources: [nodestorages], verbs: [get, list, watch]}

@@ -6,6 +6,13 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* imagePullSecrets as a pod has them, in JSON. */}}
+{{- define "nodekit.pullSecrets" -}}
+{{- $secrets := list }}
+{{- range .Values.imagePullSecrets }}{{ $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) }}{{ end }}
+{{- toJson $secrets }}
+{{- end }}
+
 {{/*
 A ServiceAccount with the rights in files/rbac/COMPONENT/role.yaml, which is
 generated from the component's code. Takes root, component and account, and
@@ -18,11 +25,8 @@ metadata:
   name: {{ .account }}
   namespace: {{ .root.Release.Namespace | quote }}
   labels: {{- include "nodekit.labels" .root | nindent 4 }}
-{{- with .root.Values.imagePullSecrets }}
-imagePullSecrets:
-{{- range . }}
-  - name: {{ . | quote }}
-{{- end }}
+{{- with include "nodekit.pullSecrets" .root | fromJsonArray }}
+imagePullSecrets: {{ toJson . }}
 {{- end }}
 {{- range splitList "\n---" (.root.Files.Get (printf "files/rbac/%s/role.yaml" .component)) }}
 {{- with fromYaml . }}

@@ -2,7 +2,7 @@
 {{- define "nodekit.admission.agents" -}}
 {{- $here := printf "system:serviceaccount:%s:" .Release.Namespace }}
 {{- $agents := dict }}
-{{- if .Values.admissionPolicy.enabled }}
+{{- if (.Values.admissionPolicy).enabled }}
 {{- if and .Values.operator.enabled .Values.operator.storage }}{{ $_ := set $agents "diskmaker" (print $here "local-storage-admin") }}{{ end }}
 {{- if .Values.classes }}
 {{- $_ := set $agents "static" (printf "system:serviceaccount:%s:%s" (include "nodekit.static.namespace" .) .Values.daemonset.serviceAccount) }}

@@ -1,5 +1,6 @@
 {{- if .Values.daemonjob.enabled }}
 {{- $values := .Values.daemonjob }}
+{{- $pods := dict "root" . "name" "nodekit-daemonjob" "replicas" $values.replicas "selector" (dict "app.kubernetes.io/name" "daemonjob") }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -30,6 +31,7 @@ spec:
       {{- with $values.tolerations }}
         {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- include "nodekit.spread" $pods | nindent 6 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -39,8 +41,8 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - --leader-elect
-            - --api-group={{ $values.group }}
-            - --api-version={{ $values.version }}
+            - --api-group={{ include "nodekit.daemonjob.group" . }}
+            - --api-version={{ include "nodekit.daemonjob.version" . }}
             - --lifecycle-namespaces={{ include "nodekit.lifecycle.namespaces" . }}
             - -v={{ int $values.verbosity }}
           ports:
@@ -74,4 +76,6 @@ spec:
     app.kubernetes.io/name: daemonjob
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
+{{- include "nodekit.budget" $pods }}
+{{- include "nodekit.monitoring.controller" (dict "root" . "name" "nodekit-daemonjob-metrics" "selector" $pods.selector "honorLabels" true) }}
 {{- end }}

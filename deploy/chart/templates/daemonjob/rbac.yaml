@@ -1,5 +1,5 @@
 {{- if .Values.daemonjob.enabled }}
-{{- $group := .Values.daemonjob.group }}
+{{- $group := include "nodekit.daemonjob.group" . }}
 {{ include "nodekit.account" (dict "root" . "component" "daemonjob" "account" "nodekit-daemonjob") | replace "ctl.example.com" $group }}
 {{- $read := list "get" "list" "watch" }}
 {{- $write := concat $read (list "create" "update" "patch" "delete" "deletecollection") }}

@@ -1,5 +1,6 @@
 {{- if .Values.nodecfg.enabled }}
 {{- $values := .Values.nodecfg }}
+{{- $pods := dict "root" . "name" "nodekit-nodecfg" "replicas" $values.replicas "selector" (dict "app.kubernetes.io/name" "nodecfg") }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -35,6 +36,7 @@ spec:
       {{- with $values.tolerations }}
         {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- include "nodekit.spread" $pods | nindent 6 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -78,4 +80,6 @@ spec:
     app.kubernetes.io/name: nodecfg
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
+{{- include "nodekit.budget" $pods }}
+{{- include "nodekit.monitoring.controller" (dict "root" . "name" "nodekit-nodecfg-metrics" "selector" $pods.selector) }}
 {{- end }}

@@ -7,7 +7,7 @@
   "PROBES_SERVER_PORT" $v.probes.httpGet.port
   "PROBES_SERVER_ENDPOINT" $v.probes.httpGet.path
   "LIFECYCLE_NAMESPACES" (include "nodekit.lifecycle.namespaces" .)
-  "DAEMON_JOB_API_VERSION" (printf "%s/%s" .Values.daemonjob.group .Values.daemonjob.version)
+  "DAEMON_JOB_API_VERSION" (printf "%s/%s" (include "nodekit.daemonjob.group" .) (include "nodekit.daemonjob.version" .))
   "WEBHOOK_URL" $v.webhookURL }}
 {{- /* Most variables are their value's name in capitals. */}}
 {{- $names := list "logLevel" "logFormatVersion" "jsonLogging" "enablePrometheusServer" "prometheusServerPort" "dryRun"

@@ -45,9 +45,7 @@ labels: {{- include "nodekit.nth.labels" . | nindent 2 }}
 {{- end }}
 {{- $_ := set $fields "nodeSelector" (merge dict ($fields.nodeSelector | default dict) (dict "kubernetes.io/os" "linux")) }}
 {{- $_ = merge $fields (pick $v "dnsConfig" "terminationGracePeriodSeconds") (dict "securityContext" $v.podSecurityContext) }}
-{{- $secrets := $v.image.pullSecrets | default list }}
-{{- range .Values.imagePullSecrets }}{{ $secrets = append $secrets (dict "name" .) }}{{ end }}
-{{- $_ = set $fields "imagePullSecrets" $secrets -}}
+{{- $_ = set $fields "imagePullSecrets" (concat ($v.image.pullSecrets | default list) (include "nodekit.pullSecrets" . | fromJsonArray)) -}}
 metadata:
   labels: {{- merge (include "nodekit.nth.selector" . | fromYaml) $labels (include "nodekit.nth.labels" . | fromYaml) | toYaml | nindent 4 }}
   {{- with $annotations }}
@@ -59,6 +57,9 @@ spec:
   {{- if $value }}
   {{- dict $key $value | toYaml | nindent 2 }}
   {{- end }}
+  {{- end }}
+  {{- if and $queue (not $v.topologySpreadConstraints) }}
+  {{- include "nodekit.spread" (dict "replicas" $v.replicas "selector" (include "nodekit.nth.selector" . | fromYaml)) | nindent 2 }}
   {{- end }}
   containers:
     - name: nth
@@ -98,4 +99,13 @@ spec:
 {{- define "nodekit.nth.uptime" -}}
 {{- $v := .Values.nth }}
 {{- if and (not $v.enableSqsTerminationDraining) $v.procUptimeFile (ne $v.procUptimeFile "/proc/uptime") }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if the handler gets a monitor. */}}
+{{- define "nodekit.nth.monitored" -}}
+{{- $v := .Values.nth }}
+{{- $queue := $v.enableSqsTerminationDraining }}
+{{- $create := (ternary $v.serviceMonitor $v.podMonitor $queue).create }}
+{{- if kindIs "invalid" $create }}{{ $create = include "nodekit.monitoring.makes" (list . (ternary "ServiceMonitor" "PodMonitor" $queue)) }}{{ end }}
+{{- if and $v.enabled $v.enablePrometheusServer $create }}true{{ end }}
 {{- end }}

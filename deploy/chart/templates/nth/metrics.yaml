@@ -11,14 +11,14 @@ spec:
     - {name: http-metrics, port: {{ int $v.prometheusServerPort }}, targetPort: http-metrics}
 {{- end }}
 {{- $monitor := ternary $v.serviceMonitor $v.podMonitor $queue }}
-{{- if $monitor.create }}
+{{- if include "nodekit.nth.monitored" . }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: {{ ternary "ServiceMonitor" "PodMonitor" $queue }}
 metadata:
   name: {{ include "nodekit.nth.name" . | quote }}
   namespace: {{ $monitor.namespace | default .Release.Namespace | quote }}
-  labels: {{- merge dict ($monitor.labels | default dict) (include "nodekit.nth.labels" . | fromYaml) | toYaml | nindent 4 }}
+  labels: {{- merge dict ($monitor.labels | default dict) (include "nodekit.nth.labels" . | fromYaml) (include "nodekit.monitoring.labels" . | fromYaml) | toYaml | nindent 4 }}
 spec:
   namespaceSelector:
     matchNames: [{{ .Release.Namespace | quote }}]

@@ -21,7 +21,7 @@ metadata:
   "cordonOnlyWithLocalVolumes" "{apiGroups: [''], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}" }}
 {{- if get $v $setting }}{{ $rules = append $rules (fromYaml $rule) }}{{ end }}
 {{- end }}
-{{- range $resource, $group := dict "daemonjobs" .Values.daemonjob.group "daemonjobresults" "nodekit.dev" }}
+{{- range $resource, $group := dict "daemonjobs" (include "nodekit.daemonjob.group" .) "daemonjobresults" "nodekit.dev" }}
 {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" (list $resource) "verbs" (list "list" "watch")) }}
 {{- end }}
 {{- if $v.enableSqsTerminationDraining }}

@@ -17,14 +17,8 @@ spec:
   selector:
     matchLabels: {{- include "nodekit.nth.selector" . | nindent 6 }}
   template: {{- include "nodekit.nth.pod" . | nindent 4 }}
-{{- if and $queue $v.podDisruptionBudget (gt (int $v.replicas) 1) }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{- include "nodekit.nth.metadata" . | nindent 2 }}
-spec:
-  {{- toYaml $v.podDisruptionBudget | nindent 2 }}
-  selector:
-    matchLabels: {{- include "nodekit.nth.selector" . | nindent 6 }}
+{{- if $queue }}
+{{- include "nodekit.budget" (dict "root" . "name" (include "nodekit.nth.name" .) "replicas" $v.replicas "spec" $v.podDisruptionBudget
+  "selector" (include "nodekit.nth.selector" . | fromYaml) "labels" (include "nodekit.nth.labels" .)) }}
 {{- end }}
 {{- end }}

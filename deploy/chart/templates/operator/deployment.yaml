@@ -1,6 +1,7 @@
 {{- if .Values.operator.enabled }}
 {{- $operator := .Values.operator }}
 {{- $openshift := include "nodekit.openshift" . }}
+{{- $pods := dict "root" . "name" "local-storage-operator" "replicas" $operator.replicas "selector" (dict "name" "local-storage-operator") }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -28,6 +29,7 @@ spec:
       {{- /* In a new cluster, every node may be waiting for this pod. */}}
       tolerations: {{- append ($operator.tolerations | default list) (dict "key" "nodekit.dev/preparing" "operator" "Exists") | toYaml | nindent 8 }}
       terminationGracePeriodSeconds: 10
+      {{- include "nodekit.spread" $pods | nindent 6 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -41,7 +43,7 @@ spec:
             - --storage={{ $operator.storage }}
             - --gate={{ $operator.gate }}
             - --lifecycle-namespaces={{ include "nodekit.lifecycle.namespaces" . }}
-            - --daemonjob-api={{ .Values.daemonjob.group }}/{{ .Values.daemonjob.version }}
+            - --daemonjob-api={{ include "nodekit.daemonjob.group" . }}/{{ include "nodekit.daemonjob.version" . }}
             - -v={{ int $operator.verbosity }}
           env:
             - name: WATCH_NAMESPACE
@@ -57,6 +59,14 @@ spec:
             {{- with .Values.diskmaker.maxParallelCleans }}
             - name: MAX_PARALLEL_CLEANS
               value: {{ int . | quote }}
+            {{- end }}
+            {{- with .Values.diskmaker.resources }}
+            - name: DISKMAKER_RESOURCES
+              value: {{ toJson . | quote }}
+            {{- end }}
+            {{- with (.Values.monitoring).labels }}
+            - name: MONITORING_LABELS
+              value: {{ toJson . | quote }}
             {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
@@ -83,4 +93,5 @@ spec:
             secretName: operator-metric-serving-cert
             # OpenShift issues it. Elsewhere the operator signs its own, unless you supply one.
             optional: {{ not $openshift }}
+{{- include "nodekit.budget" $pods }}
 {{- end }}

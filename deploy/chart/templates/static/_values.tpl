@@ -7,20 +7,23 @@
 {{- end }}
 {{- end }}
 
-{{/* Refuses the top-level keys of the replaced chart's later releases, which would otherwise do nothing. */}}
-{{- define "nodekit.static.refuseTopLevel" -}}
+{{/* Refuses the values of the replaced chart's later releases that would otherwise do nothing. */}}
+{{- define "nodekit.static.refuseLater" -}}
 {{- $fixes := list }}
 {{- $homes := dict
   "common" "useJobForCleaning jobTolerations useNodeNameOnly setPVOwnerRef useAlphaAPI minResyncPeriod labelsForPV removeNodeNotReadyTaint provisionerNotReadyNodeTaintKey"
-  "daemonset" "image imagePullPolicy nodeLabels nodeSelector tolerations affinity resources priorityClassName kubeConfigEnv" }}
+  "daemonset" "image imagePullPolicy nodeLabels nodeSelector tolerations affinity resources priorityClassName kubeConfigEnv podAnnotations podLabels" }}
 {{- range $home, $keys := $homes }}
 {{- range splitList " " $keys }}
 {{- if hasKey $.Values . }}{{ $fixes = append $fixes (printf "move %s to %s.%s" . $home .) }}{{ end }}
 {{- end }}
 {{- end }}
 {{- if hasKey .Values "serviceAccount" }}{{ $fixes = append $fixes "remove serviceAccount, and put its name in daemonset.serviceAccount" }}{{ end }}
-{{- range splitList " " "additionalVolumes additionalVolumeMounts initContainers podAnnotations podLabels updateStrategy rbac serviceMonitor nodeCleanupController enableWindows nodeSelectorWindows nameOverride fullnameOverride mountDevVolume privileged hostPID" }}
+{{- range splitList " " "additionalVolumes additionalVolumeMounts initContainers updateStrategy rbac serviceMonitor nodeCleanupController enableWindows nodeSelectorWindows nameOverride fullnameOverride mountDevVolume privileged hostPID" }}
 {{- if hasKey $.Values . }}{{ $fixes = append $fixes (printf "remove %s, which this chart lacks" .) }}{{ end }}
 {{- end }}
-{{- with $fixes }}{{ fail (printf "these top-level values would have no effect: %s" (join "; " .)) }}{{ end }}
+{{- range list "initContainers" "additionalHostPathVolumes" }}
+{{- if get $.Values.daemonset . }}{{ $fixes = append $fixes (printf "remove daemonset.%s, which this chart lacks" .) }}{{ end }}
+{{- end }}
+{{- with $fixes }}{{ fail (printf "these values would have no effect: %s" (join "; " .)) }}{{ end }}
 {{- end }}

@@ -1,9 +1,7 @@
 {{- if .Values.classes }}
-{{- include "nodekit.static.refuseTopLevel" . }}
 {{- $classes := dict }}
 {{- range .Values.classes }}
 {{- $defaults := dict "mountDir" .hostDir "blockCleanerCommand" (list "/scripts/dd_zero.sh") }}
-{{- /* Unknown keys pass through, so that the agent can name the nearest right one. */}}
 {{- $settings := omit . "name" "storageClass" "reclaimPolicy" "allowedTopologies" }}
 {{- if hasKey $classes .name }}{{ fail (printf "classes has %s twice" .name) }}{{ end }}
 {{- $_ := set $classes .name (merge (deepCopy $settings) $defaults) }}
@@ -19,7 +17,7 @@ data:
   {{- with .Values.daemonset.nodeLabels }}
   nodeLabelsForPV: {{ toYaml . | quote }}
   {{- end }}
-  {{- range $key, $value := omit .Values.common "namespace" "configMapName" "finalizer" }}
+  {{- range $key, $value := omit .Values.common "namespace" "configMapName" "finalizer" "createNamespace" "mountDevVolume" "podSecurityPolicy" "rbac" "serviceAccount" }}
   {{- if $value }}
   {{ $key }}: {{ ternary $value (toYaml $value) (kindIs "string" $value) | quote }}
   {{- end }}

@@ -26,9 +26,8 @@ spec:
       annotations:
         # The agent reviews its rights at start-up, so the Role for Jobs needs a restart.
         nodekit.dev/use-job-for-cleaning: {{ include "nodekit.static.switch" (list "common.useJobForCleaning" .Values.common.useJobForCleaning) | default "false" | quote }}
-      labels:
-        app: local-volume-provisioner
-        {{- include "nodekit.labels" . | nindent 8 }}
+        {{- with $d.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+      labels: {{- merge (dict "app" "local-volume-provisioner") (include "nodekit.labels" . | fromYaml) ($d.podLabels | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $d.serviceAccount | quote }}
       # To see the host's mounts, and a replaced provisioner that still runs.
@@ -70,6 +69,10 @@ spec:
           readinessProbe:
             httpGet: {path: /ready, port: metrics}
             periodSeconds: 5
+          livenessProbe:
+            tcpSocket: {port: metrics}
+            periodSeconds: 20
+            timeoutSeconds: 5
           volumeMounts:
             - {name: config, mountPath: /etc/provisioner/config, readOnly: true}
             - {name: record, mountPath: /var/lib/nodekit/record}

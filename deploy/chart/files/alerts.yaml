@@ -1,0 +1,97 @@
+# The chart's alerts, by the part that they are about. templates/monitoring/alerts.yaml picks the
+# parts and fills in the words in capitals. Each alert has an entry in docs/runbook.md.
+volumes:
+  - alert: NodekitFreeVolumesLow
+    expr: >-
+      100 * sum by (storageClass) (nodekit_volumes_free{namespace=~"$NAMESPACES"})
+      / sum by (storageClass) (nodekit_volumes{namespace=~"$NAMESPACES"}) > 0 < $PERCENT
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A class is running out of free volumes
+      description: 'Only {{ $value | printf "%.0f" }}% of the volumes of {{ $labels.storageClass }} are free.'
+  - alert: NodekitNoFreeVolumes
+    expr: sum by (storageClass) (nodekit_volumes_free{namespace=~"$NAMESPACES"}) == 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A class has no free volume
+      description: A new claim of {{ $labels.storageClass }} would stay Pending.
+  - alert: NodekitVolumeHeld
+    expr: sum by (nodeName, storageClass) (nodekit_volumes_held{namespace=~"$NAMESPACES"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A volume waits for a decision about its data
+      description: "{{ $labels.nodeName }} holds {{ $value }} of the volumes of {{ $labels.storageClass }}."
+  - alert: NodekitVolumeProblem
+    expr: >-
+      sum by (nodeName, storageClass) (
+      nodekit_volumes_with_problems{namespace=~"$NAMESPACES"} - nodekit_volumes_held{namespace=~"$NAMESPACES"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A volume's disk is missing, can't be cleaned or has another problem
+      description: "{{ $labels.nodeName }} has a problem with {{ $value }} of the volumes of {{ $labels.storageClass }}."
+lost:
+  - alert: NodekitLostVolumesHalted
+    expr: max(nodekit_lost_volumes{namespace=~"$NAMESPACES", stage="halted"}) > 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: Too many nodes were lost at once, so their claims are not released
+      description: "Lost volumes that wait for their node or for your confirmation: {{ $value }}."
+gate:
+  - alert: NodekitNodesStuckJoining
+    expr: max by (reason) (nodekit_gate_closed_nodes{namespace=~"$NAMESPACES"}) > 0
+    for: 20m
+    labels: {severity: warning}
+    annotations:
+      summary: New nodes are not being opened
+      description: "Nodes that are closed with the reason {{ $labels.reason }}: {{ $value }}."
+daemonjob:
+  - alert: NodekitDaemonJobFailed
+    expr: max by (namespace, daemonjob) (nodekit_daemonjob_nodes{state="failed"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A DaemonJob has failed on some nodes
+      description: "{{ $labels.namespace }}/{{ $labels.daemonjob }} has failed on {{ $value }} of its nodes."
+nodecfg:
+  - alert: NodekitNodeConfigDegraded
+    expr: max by (nodeconfig) (nodekit_nodecfg_condition{namespace=~"$NAMESPACES", condition="Degraded"}) == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A NodeConfig needs a person
+      description: The Degraded condition of {{ $labels.nodeconfig }} says what is wrong.
+nth:
+  - alert: NodekitDrainMissedDeadline
+    expr: sum by (kind) (increase(nth_missed_deadlines_total{namespace=~"$NAMESPACES"}[30m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A node was not empty when its time ran out
+      description: The drain for a notice of the kind {{ $labels.kind }} missed its deadline in the last half hour.
+  - alert: NodekitNoticesUnreadable
+    expr: sum by (event_error_where) (rate(events_error_total{namespace=~"$NAMESPACES"}[5m])) > 0
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: The termination handler can't read its notices
+      description: "{{ $labels.event_error_where }} keeps failing, so a node may be taken away undrained."
+agents:
+  - alert: NodekitAgentDown
+    expr: max by (namespace, pod) (up{namespace=~"$NAMESPACES", job=~"$AGENTS"}) == 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A node's agent does not answer
+      description: Prometheus can't scrape {{ $labels.namespace }}/{{ $labels.pod }}.
+controller:
+  - alert: NodekitControllerDown
+    expr: absent(up{namespace=~"$NAMESPACES", job="$JOB"} == 1)
+    for: 10m
+    labels: {severity: critical, component: $COMPONENT}
+    annotations:
+      summary: No replica of a controller answers
+      description: Prometheus can scrape no pod of $COMPONENT.

@@ -1,0 +1,134 @@
+# Values of the replaced charts, and what each puts in the manifests. One with no `want` is only accepted.
+static provisioner:
+  base: "{operator: {enabled: false}, classes: [{name: a, hostDir: /a}]}"
+  values:
+    - {set: "common.namespace=disks", want: "namespace:disks"}
+    - {set: "common.configMapName=map", want: "configMap:{name:map}"}
+    - {set: "common.useAlphaAPI=true", want: "useAlphaAPI:true"}
+    - {set: "common.useJobForCleaning=true", want: "useJobForCleaning:true"}
+    - {set: "common.useNodeNameOnly=true", want: "useNodeNameOnly:true"}
+    - {set: "common.setPVOwnerRef=true", want: "setPVOwnerRef:true"}
+    - {set: "common.minResyncPeriod=7m", want: "minResyncPeriod:7m"}
+    - {set: "common.labelsForPV.a=b", want: "labelsForPV:a: b"}
+    - {set: "common.podSecurityPolicy=false"}
+    - {set: "common.rbac.create=true"}
+    - {set: "daemonset.name=pods", want: "name:pods"}
+    - {set: "daemonset.image=repo", want: "JOB_CONTAINER_IMAGE,value:repo"}
+    - {set: "daemonset.imagePullPolicy=Always", want: "imagePullPolicy:Always"}
+    - {set: "daemonset.serviceAccount=account", want: "serviceAccountName:account"}
+    - {set: "daemonset.kubeConfigEnv=/k", want: "KUBECONFIG,value:/k"}
+    - {set: "daemonset.nodeLabels[0]=zone", want: "nodeLabelsForPV:- zone"}
+    - {set: "daemonset.tolerations[0].key=k", want: "{key:k}"}
+    - {set: "daemonset.resources.limits.cpu=2", want: "limits:{cpu:2}"}
+    - {set: "daemonset.podLabels.tier=ops", want: "tier:ops"}
+    - {set: "daemonset.podAnnotations.note=n", want: "note:n"}
+    - {set: "classes[0].mountDir=/b", want: "mountPath:/b"}
+    - {set: "classes[0].blockCleanerCommand[0]=/clean", want: "- /clean"}
+    - {set: "classes[0].volumeMode=Block", want: "volumeMode: Block"}
+    - {set: "classes[0].storageClass=true", want: "kind:StorageClass"}
+    - {set: "classes[0].reclaimPolicy=Retain", want: "reclaimPolicy:Retain"}
+    - {set: "imagePullSecrets[0].name=pull", want: "imagePullSecrets:[{name:pull}]"}
+daemonjob:
+  base: "{daemonjob: {enabled: true}}"
+  values:
+    - {set: "crds.group_name=jobs.example.org", want: "name:daemonjobs.jobs.example.org"}
+    - {set: "crds.group_version=v2", want: "--daemonjob-api=jobs.example.org/v2"}
+    - {set: "images.tags.pause=pause"}
+handler in queue mode:
+  base: "{operator: {enabled: false}, nth: {enabled: true, enableSqsTerminationDraining: true, queueURL: x}}"
+  values:
+    - {set: "nth.logLevel=debug", want: "LOG_LEVEL,value:debug"}
+    - {set: "nth.logFormatVersion=2", want: "LOG_FORMAT_VERSION,value:2"}
+    - {set: "nth.jsonLogging=true", want: "JSON_LOGGING,value:true"}
+    - {set: "nth.enablePrometheusServer=true", want: "ENABLE_PROMETHEUS_SERVER,value:true"}
+    - {set: "nth.prometheusServerPort=9100", want: "PROMETHEUS_SERVER_PORT,value:9100"}
+    - {set: "nth.dryRun=true", want: "DRY_RUN,value:true"}
+    - {set: "nth.cordonOnly=true", want: "CORDON_ONLY,value:true"}
+    - {set: "nth.taintNode=true", want: "TAINT_NODE,value:true"}
+    - {set: "nth.enableOutOfServiceTaint=true", want: "ENABLE_OUT_OF_SERVICE_TAINT,value:true"}
+    - {set: "nth.excludeFromLoadBalancers=true", want: "EXCLUDE_FROM_LOAD_BALANCERS,value:true"}
+    - {set: "nth.deleteLocalData=false", want: "DELETE_LOCAL_DATA,value:false"}
+    - {set: "nth.ignoreDaemonSets=false", want: "IGNORE_DAEMON_SETS,value:false"}
+    - {set: "nth.podTerminationGracePeriod=7", want: "POD_TERMINATION_GRACE_PERIOD,value:7"}
+    - {set: "nth.nodeTerminationGracePeriod=8", want: "NODE_TERMINATION_GRACE_PERIOD,value:8"}
+    - {set: "nth.emitKubernetesEvents=true", want: "EMIT_KUBERNETES_EVENTS,value:true"}
+    - {set: "nth.kubernetesEventsExtraAnnotations=a=b", want: "KUBERNETES_EVENTS_EXTRA_ANNOTATIONS,value:a=b"}
+    - {set: "nth.webhookHeaders=h", want: "WEBHOOK_HEADERS,value:h"}
+    - {set: "nth.webhookProxy=p", want: "WEBHOOK_PROXY,value:p"}
+    - {set: "nth.queueURL=q", want: "QUEUE_URL,value:q"}
+    - {set: "nth.awsRegion=r", want: "AWS_REGION,value:r"}
+    - {set: "nth.awsEndpoint=e", want: "AWS_ENDPOINT,value:e"}
+    - {set: "nth.awsAccessKeyID=i", want: "AWS_ACCESS_KEY_ID,value:i"}
+    - {set: "nth.awsSecretAccessKey=s", want: "AWS_SECRET_ACCESS_KEY,value:s"}
+    - {set: "nth.workers=3", want: "WORKERS,value:3"}
+    - {set: "nth.useProviderId=true", want: "USE_PROVIDER_ID,value:true"}
+    - {set: "nth.checkTagBeforeDraining=false", want: "CHECK_TAG_BEFORE_DRAINING,value:false"}
+    - {set: "nth.checkASGTagBeforeDraining=false", want: "CHECK_ASG_TAG_BEFORE_DRAINING,value:false"}
+    - {set: "nth.managedTag=t", want: "MANAGED_TAG,value:t"}
+    - {set: "nth.managedAsgTag=u", want: "MANAGED_ASG_TAG,value:u"}
+    - {set: "nth.completeLifecycleActionDelaySeconds=4", want: "COMPLETE_LIFECYCLE_ACTION_DELAY_SECONDS,value:4"}
+    - {set: "nth.deleteSqsMsgIfNodeNotFound=true", want: "DELETE_SQS_MSG_IF_NODE_NOT_FOUND,value:true"}
+    - {set: "nth.heartbeatInterval=30", want: "HEARTBEAT_INTERVAL,value:30"}
+    - {set: "nth.heartbeatUntil=60", want: "HEARTBEAT_UNTIL,value:60"}
+    - {set: "nth.sqsMsgVisibilityTimeoutSec=5", want: "SQS_MSG_VISIBILITY_TIMEOUT_SEC,value:5"}
+    - {set: "nth.webhookURL=w", want: "WEBHOOK_URL,value:w"}
+    - {set: "nth.webhookTemplate=body", want: "WEBHOOK_TEMPLATE,value:body"}
+    - {set: "nth.replicas=3", want: "replicas:3"}
+    - {set: "nth.strategy.type=Recreate", want: "type:Recreate"}
+    - {set: "nth.podDisruptionBudget.minAvailable=2", want: "minAvailable:2"}
+    - {set: "nth.priorityClassName=high", want: "priorityClassName:high"}
+    - {set: "nth.topologySpreadConstraints[0].topologyKey=zone", want: "topologyKey:zone"}
+    - {set: "nth.image.repository=repo", want: "image:repo:"}
+    - {set: "nth.image.tag=v1", want: ":v1,imagePull"}
+    - {set: "nth.image.pullPolicy=Always", want: "imagePullPolicy:Always"}
+    - {set: "nth.image.pullSecrets[0].name=pull", want: "imagePullSecrets:[{name:pull}]"}
+    - {set: "nth.fullnameOverride=full", want: "name:full"}
+    - {set: "nth.serviceAccount.name=account", want: "serviceAccountName:account"}
+    - {set: "nth.serviceAccount.annotations.role=arn", want: "role:arn"}
+    - {set: "nth.customLabels.team=db", want: "team:db"}
+    - {set: "nth.podLabels.tier=ops", want: "tier:ops"}
+    - {set: "nth.podAnnotations.note=n", want: "note:n"}
+    - {set: "nth.podSecurityContext.fsGroup=2", want: "fsGroup:2"}
+    - {set: "nth.securityContext.runAsUser=3", want: "runAsUser:3"}
+    - {set: "nth.terminationGracePeriodSeconds=9", want: "terminationGracePeriodSeconds:9"}
+    - {set: "nth.dnsConfig.searches[0]=lan", want: "searches:[lan]"}
+    - {set: "nth.probes.httpGet.port=81", want: "PROBES_SERVER_PORT,value:81"}
+    - {set: "nth.probes.httpGet.path=/up", want: "PROBES_SERVER_ENDPOINT,value:/up"}
+    - {set: "nth.resources.limits.cpu=2", want: "limits:{cpu:2}"}
+    - {set: "nth.nodeSelector.pool=a", want: "pool:a"}
+    - {set: "nth.affinity.podAffinity.a=b", want: "podAffinity:"}
+    - {set: "nth.tolerations[0].key=k", want: "key:k"}
+    - {set: "nth.extraEnv[0].name=EXTRA", want: "name:EXTRA"}
+    - {set: "nth.serviceMonitor.create=true", want: "kind:ServiceMonitor"}
+    - {set: "nth.serviceMonitor.namespace=watch", want: "namespace:watch"}
+    - {set: "nth.serviceMonitor.labels.release=main", want: "release:main"}
+    - {set: "nth.serviceMonitor.interval=7s", want: "interval:7s"}
+    - {set: "nth.serviceMonitor.sampleLimit=6", want: "sampleLimit:6"}
+    - {set: "nth.rbac.pspEnabled=true"}
+handler in IMDS mode:
+  base: "{operator: {enabled: false}, nth: {enabled: true}}"
+  values:
+    - {set: "nth.enablePrometheusServer=true", want: "ENABLE_PROMETHEUS_SERVER,value:true"}
+    - {set: "nth.enableProbesServer=true", want: "ENABLE_PROBES_SERVER,value:true"}
+    - {set: "nth.metadataTries=9", want: "METADATA_TRIES,value:9"}
+    - {set: "nth.enableSpotInterruptionDraining=false", want: "ENABLE_SPOT_INTERRUPTION_DRAINING,value:false"}
+    - {set: "nth.enableScheduledEventDraining=false", want: "ENABLE_SCHEDULED_EVENT_DRAINING,value:false"}
+    - {set: "nth.enableASGLifecycleDraining=false", want: "ENABLE_ASG_LIFECYCLE_DRAINING,value:false"}
+    - {set: "nth.enableRebalanceMonitoring=true", want: "ENABLE_REBALANCE_MONITORING,value:true"}
+    - {set: "nth.enableRebalanceDraining=true", want: "ENABLE_REBALANCE_DRAINING,value:true"}
+    - {set: "nth.instanceMetadataURL=m", want: "INSTANCE_METADATA_URL,value:m"}
+    - {set: "nth.procUptimeFile=/up", want: "hostPath:{path:/up}"}
+    - {set: "nth.nameOverride=short", want: "name:nodekit-short"}
+    - {set: "nth.webhookURLSecretName=hook", want: "secretKeyRef:{key:webhookurl,name:hook}"}
+    - {set: "nth.webhookTemplateConfigMapName=map", want: "configMap:{name:map}"}
+    - {set: "nth.webhookTemplateConfigMapKey=key", want: "value:/config/key"}
+    - {set: "nth.updateStrategy.rollingUpdate.maxUnavailable=4", want: "maxUnavailable:4"}
+    - {set: "nth.daemonsetPriorityClassName=high", want: "priorityClassName:high"}
+    - {set: "nth.daemonsetNodeSelector.pool=a", want: "pool:a"}
+    - {set: "nth.linuxTolerations[0].key=k", want: "key:k"}
+    - {set: "nth.linuxAffinity.podAffinity.a=b", want: "podAffinity:"}
+    - {set: "nth.linuxPodLabels.tier=ops", want: "tier:ops"}
+    - {set: "nth.linuxPodAnnotations.note=n", want: "note:n"}
+    - {set: "nth.linuxDnsPolicy=Default", want: "dnsPolicy:Default"}
+    - {set: "nth.podMonitor.create=true", want: "kind:PodMonitor"}
+    - {set: "nth.windowsDnsPolicy=ClusterFirst"}
