@@ -217,7 +217,7 @@ daemonset:
   tolerations: []
 
 # The node termination handler, under aws-node-termination-handler's value names. See docs/nth.md.
-# A setting that is empty here has the handler's own default.
+# A setting that is empty here has the handler's own default. docs/reference/settings.md describes each.
 nth:
   # Install it.
   enabled: false
