@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"nodekit.dev/nodekit/tools/internal/checkout"
+	"nodekit.dev/nodekit/tools/internal/sabotage"
 	"nodekit.dev/nodekit/tools/internal/testrun"
 )
 
@@ -35,6 +36,7 @@ func (s suite) steps() []step {
 		{"tidy", s.tidy},
 		{"generated", s.generated},
 		{"visibility", s.visibility},
+		{"sabotage", func(context.Context, *testrun.Tally) error { return sabotage.Check(s.repo) }},
 		{"vet", s.vet},
 		{"lint", s.lint},
 		{"race", s.race},

@@ -1,0 +1,53 @@
+// Package chaos_test injects faults into a busy cluster, and checks nodekit's promises from outside.
+// docs/chaos.md is its manual.
+package chaos_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"nodekit.dev/nodekit/e2e/chaos/schedule"
+	"nodekit.dev/nodekit/e2e/harness"
+	"nodekit.dev/nodekit/e2e/lifecycle/life"
+)
+
+var (
+	seed   = flag.Uint64("seed", 1, "decides the faults, and the workload's choices")
+	faults = flag.Int("faults", 25, "how many faults to inject")
+
+	chore = harness.Image{Archive: "e2e/daemonjob/chore-image.tar"}
+	suite = life.Suite("chaos", chore)
+)
+
+func TestMain(m *testing.M) {
+	// The story installs it, once there is a cloud to name.
+	suite.Chart = nil
+	os.Exit(suite.Main(m))
+}
+
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	r := newRun(newSite(suite.Serial(t)), *seed)
+	storage, jobs, notices := newStorage(r), newJobs(r), newNotices(r)
+	loads := []load{storage, jobs, notices, newConfigs(r), components{r}}
+	injector := &injector{run: r, storage: storage}
+	fmt.Printf("chaos: replay with -seed=%d -faults=%d\n", *seed, *faults)
+
+	r.background(storage.watchVolumes)
+	injected := r.background(injector.inject(schedule.New(*seed, *faults, len(r.workers))))
+	r.until(loads, injected.Load)
+	stormy := time.Since(r.began)
+
+	r.settling = true
+	awaitQuiet := r.CountRequests()
+	r.until(loads, func() bool { return r.settled(loads) })
+	calm := time.Since(r.began) - stormy
+	awaitQuiet()
+	storage.audit()
+	jobs.audit()
+
+	fmt.Printf("chaos: %d faults in %s, and all settled %s later\n", *faults, stormy.Round(time.Second), calm.Round(time.Second))
+	r.printCounts()
+}

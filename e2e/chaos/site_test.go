@@ -1,0 +1,144 @@
+package chaos_test
+
+import (
+	"fmt"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"nodekit.dev/nodekit/e2e/harness"
+	"nodekit.dev/nodekit/e2e/lifecycle/life"
+	"nodekit.dev/nodekit/e2e/sim/aws"
+)
+
+const staticDir = "/mnt/chaos-disks"
+
+const staticValues = `
+classes:
+  - {name: %s-static, hostDir: %s, volumeMode: Block, blockCleanerCommand: [/scripts/dd_zero.sh], storageClass: true}
+`
+
+const namedManifest = `
+apiVersion: local.storage.openshift.io/v1
+kind: LocalVolume
+metadata: {name: named, namespace: nodekit}
+spec:
+  storageClassDevices:
+    - {storageClassName: %s-named, volumeMode: Block, devicePaths: [/dev/disk/by-id/wwn-named, /dev/disk/by-id/scsi-named]}
+---
+apiVersion: local.storage.openshift.io/v1alpha1
+kind: LocalVolumeDiscovery
+metadata: {name: auto-discover-devices, namespace: nodekit}
+spec: {}`
+
+const setManifest = `
+apiVersion: local.storage.openshift.io/v1alpha1
+kind: LocalVolumeSet
+metadata: {name: %[2]s, namespace: nodekit}
+spec:
+  storageClassName: %[1]s-%[2]s
+  volumeMode: %[3]s
+  minDeviceAge: 0s
+  deviceInclusionSpec: {deviceTypes: [loop], minSize: %[4]d, maxSize: %[4]d}`
+
+// site is the cluster as the faults find it.
+type site struct {
+	*harness.Story
+	cloud   *harness.Cloud
+	workers []*worker
+}
+
+type worker struct {
+	*harness.Node
+	// disks are for tenants, and outsiders are someone else's.
+	disks, outsiders []*disk
+	// impostor is an outsider that turns up under the name of a pulled disk.
+	impostor *disk
+}
+
+type disk struct {
+	*harness.Disk
+	worker *worker
+	// names are its own links, of which the first describes it.
+	names []string
+	// bySet disks are selected by their size, and by nothing else. static ones are the static provisioner's.
+	bySet, static bool
+	// slow disks are zeroed by writing, which takes long enough to interrupt.
+	slow bool
+	// checksum is an outsider's.
+	checksum string
+}
+
+func (d *disk) String() string { return d.names[0] + " of " + d.worker.Name }
+
+// newSite installs every component. Three selectors want the named disk, two want each Block disk, and the outsiders fit both Sets.
+func newSite(s *harness.Story) *site {
+	at := &site{Story: s, cloud: s.StartCloud(aws.Options{})}
+	filesSize, staticSize := s.UniqueSize(s.Size), s.UniqueSize(s.Size)
+	for _, node := range s.Workers() {
+		w := &worker{Node: node}
+		w.disks = []*disk{
+			w.attach(disk{slow: true}, s.Size, "wwn-named", "scsi-named"),
+			w.attach(disk{slow: true, bySet: true}, s.Size, "wwn-plain", "scsi-plain"),
+			w.attach(disk{bySet: true}, s.Size, "wwn-offloading"),
+			w.attach(disk{slow: true, bySet: true}, filesSize, "wwn-files"),
+			w.attach(disk{slow: true, static: true}, staticSize, "wwn-static"),
+		}
+		w.Exec("sh", "-ec", `mkdir -p "$0"; ln -sf /dev/disk/by-id/wwn-static "$0"`, staticDir)
+		w.addOutsiders(s.Size)
+		at.workers = append(at.workers, w)
+	}
+	s.Step("Every component installed, and every disk offered", func() {
+		s.InstallChart(harness.Chart{Values: life.Values + fmt.Sprintf(staticValues, s.ID, staticDir) + at.cloud.HandlerValues(harness.KeyValues+`
+cordonOnlyWithLocalVolumes: false
+probes: {initialDelaySeconds: 0, periodSeconds: 1, failureThreshold: 60}`)})
+		s.Apply(namedManifest, s.ID)
+		s.AwaitPVs(s.ID+"-named", len(at.workers))
+		s.Apply(setManifest, s.ID, "files", corev1.PersistentVolumeFilesystem, filesSize)
+		s.Apply(setManifest, s.ID, "block", corev1.PersistentVolumeBlock, s.Size)
+		s.Apply(setManifest, s.ID, "rival", corev1.PersistentVolumeBlock, s.Size)
+		s.AwaitPVs(s.ID+"-files", len(at.workers))
+		s.AwaitPVs(s.ID+"-static", len(at.workers))
+	})
+	return at
+}
+
+func (w *worker) attach(d disk, size int64, names ...string) *disk {
+	spec := harness.DiskSpec{Size: size, Links: names}
+	if d.slow {
+		spec.Backing = harness.Ramfs
+	}
+	d.Disk, d.worker, d.names = w.AttachDisk(spec), w, names
+	return &d
+}
+
+func (w *worker) addOutsiders(size int64) {
+	formatted, partitioned := w.attach(disk{}, size, "wwn-formatted"), w.attach(disk{}, size, "wwn-partitioned")
+	w.impostor = w.attach(disk{}, size, "wwn-impostor")
+	w.outsiders = []*disk{formatted, partitioned, w.impostor}
+	for _, d := range w.outsiders {
+		d.WriteMarkers("outsider")
+		if d == partitioned {
+			d.Partition(harness.Partition{})
+		} else {
+			d.Run("mkfs.ext4", "-q", "-F", "-E", "nodiscard")
+		}
+		d.checksum = d.Checksum()
+	}
+	w.impostor.Detach()
+}
+
+// diskOf goes by the PV's node and path alone, and not by what nodekit says of it. It is nil for any but a tenant's disk.
+func (s *site) diskOf(pv *corev1.PersistentVolume) *disk {
+	node := pv.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]
+	for _, w := range s.workers {
+		for _, d := range w.disks {
+			for _, name := range d.names {
+				if w.Name == node && name == path.Base(pv.Spec.Local.Path) {
+					return d
+				}
+			}
+		}
+	}
+	return nil
+}

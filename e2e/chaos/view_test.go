@@ -1,0 +1,58 @@
+package chaos_test
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	djv1 "nodekit.dev/nodekit/daemonjob/api/v1"
+	djv1alpha1 "nodekit.dev/nodekit/daemonjob/api/v1alpha1"
+	diskmakerv1alpha1 "nodekit.dev/nodekit/diskmaker/api/v1alpha1"
+	nodecfgv1alpha1 "nodekit.dev/nodekit/nodecfg/api/v1alpha1"
+)
+
+// view is the cluster at one tick. It is listed, since a watch would not outlive the API server.
+type view struct {
+	pods    corev1.PodList
+	claims  corev1.PersistentVolumeClaimList
+	volumes corev1.PersistentVolumeList
+	nodes   corev1.NodeList
+	jobs    djv1.DaemonJobList
+	results djv1alpha1.DaemonJobResultList
+	reports diskmakerv1alpha1.NodeStorageList
+	configs nodecfgv1alpha1.NodeConfigList
+}
+
+func (r *run) observe() (*view, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, callTimeout)
+	defer cancel()
+	v := &view{}
+	// Pods come before volumes, so a pod that has run is never seen without its binding.
+	for _, list := range []client.ObjectList{&v.pods, &v.claims, &v.volumes, &v.nodes, &v.jobs, &v.results, &v.reports, &v.configs} {
+		if err := r.Client.List(ctx, list); err != nil {
+			return nil, err
+		}
+	}
+	return v, nil
+}
+
+func (r *run) apiReady(ctx context.Context) error {
+	return r.API.Discovery().RESTClient().Get().AbsPath("/readyz").Timeout(callTimeout).Do(ctx).Error()
+}
+
+// named returns the item of that name, or nil.
+func named[T any, P interface {
+	*T
+	client.Object
+}](items []T, name string) P {
+	if i := slices.IndexFunc(items, func(item T) bool { return P(&item).GetName() == name }); i >= 0 {
+		return &items[i]
+	}
+	return nil
+}
+
+func ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}

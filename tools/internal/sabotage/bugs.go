@@ -1,0 +1,40 @@
+package sabotage
+
+import "nodekit.dev/nodekit/e2e/chaos/rule"
+
+// bug is a mistake that someone could make, and the rule that should catch it.
+type bug struct {
+	name, does string
+	breaks     rule.Rule
+	edits      []edit
+}
+
+// edit replaces text that is in its file exactly once.
+type edit struct{ file, old, new string }
+
+// bugs has one for each promise about data, in their order, and then one for jobs and one for notices.
+var bugs = []bug{
+	{"consent", "a restarted agent takes every used volume for one that it was cleaning", rule.BytesStay, []edit{
+		{"diskmaker/internal/ledger/file.go", "l, err := decode(data)\n", `l, err := decode(data)
+			for i, v := range l.Volumes { if v.State == Used { l.Volumes[i].State = Cleaning } }
+			`},
+		{"diskmaker/internal/plan/follow.go", "case pv.GivenUp:", "case sameClaim && v.State == ledger.Cleaning:\ncase pv.GivenUp:"},
+		{"diskmaker/internal/cleaner/cleaner.go", "defer f.Close()\n", "defer f.Close()\npermit = func() error { return nil }\n"},
+	}},
+	{"leak", "a wipe that fails counts as done", rule.NothingLeaks, []edit{
+		{"diskmaker/internal/wipe/zero.go", "if !errors.As(err, new(notZeroError)) {\n\t\treturn how, err", "if !errors.As(err, new(notZeroError)) {\nreturn howWritten, nil"},
+	}},
+	{"overlap", "a selector ignores the other selectors' volumes", rule.OnePV, []edit{
+		{"diskmaker/internal/plan/claim.go", "slices.Concat(c.conflicts(d), c.unfit(d))", "c.unfit(d)"},
+		{"diskmaker/internal/plan/refuse.go", "if other == nil || other == c.Selector {", "if true {"},
+	}},
+	{"signature", "a Set overlooks a disk's filesystem", rule.HandsOff, []edit{
+		{"diskmaker/internal/plan/fitness.go", "r.addFor(kinds, ", "r.addFor(kinds[:0], "},
+	}},
+	{"rerun", "a reboot makes every job due again", rule.NoReruns, []edit{
+		{"internal/jobstate/jobstate.go", "triggers.OnReboot && s.Phase", "s.Phase"},
+	}},
+	{"notice", "a message is deleted before its drain", rule.NoticesKept, []edit{
+		{"nth/internal/aws/queue/serve.go", "reply := notice.Reply{Finish: t.finish}", "_ = t.done(ctx)\nreply := notice.Reply{Finish: t.finish}"},
+	}},
+}
