@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -86,18 +87,14 @@ func (d Device) Resize() error {
 }
 
 // Sever fails every later read and write, even through files that are open, as pulling a disk does.
-// It moves the device's start to the end of its backing file, whose bytes stay.
+// It moves the device's start past where any file ends, so the size is 0 and even writes in flight fail.
 func (d Device) Sever() error {
-	backing, err := os.Stat(d.BackingFile())
-	if err != nil {
-		return err
-	}
 	return d.ioctl(func(fd int) error {
 		info, err := unix.IoctlLoopGetStatus64(fd)
 		if err != nil {
 			return err
 		}
-		info.Offset = uint64(backing.Size())
+		info.Offset = math.MaxInt64
 		return unix.IoctlLoopSetStatus64(fd, info)
 	})
 }
