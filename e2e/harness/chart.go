@@ -25,6 +25,8 @@ type Chart struct {
 	Set []string
 	// Dir is the absolute path of a chart to install in place of deploy/chart.
 	Dir string
+	// Reuse keeps the values that the last installation was given.
+	Reuse bool
 }
 
 // InstallChart installs or upgrades the chart, and waits until its pods are the new ones and ready.
@@ -71,7 +73,11 @@ func (su *Suite) installChart(ctx context.Context, chart Chart) error {
 			return err
 		}
 	}
-	args := []string{"upgrade", "--install", ChartNamespace, dir, "--create-namespace", "--reset-values", "--values=-"}
+	values := "--reset-values"
+	if chart.Reuse {
+		values = "--reset-then-reuse-values"
+	}
+	args := []string{"upgrade", "--install", ChartNamespace, dir, "--create-namespace", values, "--values=-"}
 	for image, loaded := range su.images {
 		if image.ChartValue != "" {
 			args = append(args, "--set-string="+image.ChartValue+"="+loaded.Ref)

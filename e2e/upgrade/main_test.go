@@ -37,29 +37,34 @@ func TestMain(m *testing.M) {
 	os.Exit(suite.Main(m))
 }
 
+// version picks one commit's build of an image.
+type version func(harness.Image) harness.Image
+
+func current(image harness.Image) harness.Image { return image }
+
 func earlier(image harness.Image) harness.Image {
 	return harness.Image{Archive: filepath.Join(*earlierDir, "bazel-bin", image.Archive)}
 }
 
-// values are the same before and after, as a user's file would be.
-func (s *site) values() string {
-	return life.Values + fmt.Sprintf(`
-classes:
-  - {name: %s, hostDir: %s, volumeMode: Block, blockCleanerCommand: [/scripts/dd_zero.sh], storageClass: true}
-`, s.staticClass(), s.staticDir()) + s.cloud.HandlerValues(harness.KeyValues+"\ntaintNode: true")
+func (s *site) imageSettings(of version) (settings []string) {
+	s.Helper()
+	for _, image := range components {
+		ref := s.Image(of(image))
+		if image == harness.NTH {
+			_, tag, _ := strings.Cut(ref, ":")
+			settings = append(settings, "nth.image.tag="+tag)
+		} else {
+			settings = append(settings, image.ChartValue+"="+ref)
+		}
+	}
+	return settings
 }
 
 func (s *site) installEarlier() {
 	s.Helper()
-	chart := harness.Chart{Dir: filepath.Join(*earlierDir, "deploy/chart"), Values: s.values()}
-	for _, image := range components {
-		ref := s.Image(earlier(image))
-		if image == harness.NTH {
-			_, tag, _ := strings.Cut(ref, ":")
-			chart.Set = append(chart.Set, "nth.image.tag="+tag)
-		} else {
-			chart.Set = append(chart.Set, image.ChartValue+"="+ref)
-		}
-	}
-	s.InstallChart(chart)
+	values := life.Values + fmt.Sprintf(`
+classes:
+  - {name: %s, hostDir: %s, volumeMode: Block, blockCleanerCommand: [/scripts/dd_zero.sh], storageClass: true}
+`, s.staticClass(), s.staticDir()) + s.cloud.HandlerValues(harness.KeyValues+"\ntaintNode: true")
+	s.InstallChart(harness.Chart{Dir: filepath.Join(*earlierDir, "deploy/chart"), Values: values, Set: s.imageSettings(earlier)})
 }

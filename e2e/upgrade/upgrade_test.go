@@ -62,8 +62,8 @@ func (s *site) upgrade() {
 	chart, err := runfiles.Rlocation("nodekit/deploy/chart/Chart.yaml")
 	s.Must(err)
 	s.Kubectl("apply", "--server-side", "--force-conflicts", "-f", filepath.Join(filepath.Dir(chart), "crds"))
-	s.InstallChart(harness.Chart{Values: s.values()})
-	s.awaitImages(func(image harness.Image) harness.Image { return image })
+	s.InstallChart(harness.Chart{Reuse: true, Set: s.imageSettings(current)})
+	s.awaitImages(current)
 	for _, image := range components {
 		// tools/conformance shows these lines.
 		fmt.Printf("upgrade: %s to %s\n", s.Image(earlier(image)), s.Image(image))
@@ -71,11 +71,11 @@ func (s *site) upgrade() {
 }
 
 // awaitImages waits until all of nodekit's pods serve from one version, the operator's agents among them.
-func (s *site) awaitImages(version func(harness.Image) harness.Image) {
+func (s *site) awaitImages(of version) {
 	s.Helper()
 	var want []string
 	for _, image := range components {
-		want = append(want, s.Image(version(image)))
+		want = append(want, s.Image(of(image)))
 	}
 	slices.Sort(want)
 	s.Eventually("every pod to run the right image", func() error {

@@ -76,7 +76,7 @@ func chaos(faults int, seed int64) func(context.Context, *attempt) error {
 }
 
 func buildRelease(ctx context.Context, a *attempt) error {
-	return a.repo.Run(ctx, "tools/run", "bazel", "build", "--curses=no", "--show_progress_rate_limit=60", "//deploy:release")
+	return a.repo.Run(ctx, "tools/run", "bazel", "build", "--curses=no", "--show_progress_rate_limit=60", "--config=release", "//deploy:release")
 }
 
 // program runs a tool whose standard output is its summary.
