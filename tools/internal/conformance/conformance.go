@@ -113,7 +113,10 @@ func sumUp(log io.Writer, folder *results.Folder) {
 	all := folder.Checks
 	for _, check := range all {
 		for _, c := range check.Failures() {
-			fmt.Fprintf(log, "%s: %s: %s\n", check.ID, c.Title(), c.Problem)
+			if c.Title() != check.Slug() {
+				c.Problem = c.Title() + ": " + c.Problem
+			}
+			fmt.Fprintf(log, "%s: %s\n", check.ID, c.Problem)
 		}
 	}
 	fmt.Fprintf(log, "%s: %d checks passed, %d failed, %d not run\n", filepath.Join(folder.Dir, "report.html"),
