@@ -67,7 +67,7 @@ type DaemonJobSpec struct {
 	// Paused keeps new pods from starting. Running ones finish.
 	Paused bool `json:"paused,omitempty"`
 	// BackoffLimit is how often a node is retried. The default is 3, but there is no limit
-	// if restartPolicy is absent or Always and none of parallelism, canary and maxFailedNodes is set.
+	// if restartPolicy is absent or Always and none of parallelism, canary, maxFailedNodes and onTermination is set.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	BackoffLimit *int32 `json:"backoffLimit,omitempty"`

@@ -82,7 +82,7 @@ spec:
               backoffLimit:
                 description: |-
                   BackoffLimit is how often a node is retried. The default is 3, but there is no limit
-                  if restartPolicy is absent or Always and none of parallelism, canary and maxFailedNodes is set.
+                  if restartPolicy is absent or Always and none of parallelism, canary, maxFailedNodes and onTermination is set.
                 format: int32
                 maximum: 1000000
                 minimum: 0

@@ -39,7 +39,7 @@ func (p *page) row(cells ...string) {
 var (
 	markup = strings.NewReplacer(`\`, `\\`, "<", `\<`, "*", `\*`, "[", `\[`, "$", `\$`)
 	// manualPage is how the sources name a page of the manual.
-	manualPage = regexp.MustCompile(`\bdocs/([\w-]+\.md)`)
+	manualPage = regexp.MustCompile(`\bdocs/([\w/-]+\.md)`)
 )
 
 // prose makes one line of Markdown that shows a source's text as it is, with the manual's pages as links.
