@@ -144,7 +144,7 @@ func (o *operator) watch(next http.RoundTripper) http.RoundTripper {
 		what := r.Method + " " + r.URL.Path
 		o.mu.Lock()
 		refused := o.refuse != nil && o.refuse(r)
-		if !refused && r.Method != http.MethodGet && !strings.HasSuffix(what, "accessreviews") {
+		if !refused && r.Method != http.MethodGet && !strings.HasSuffix(what, "reviews") {
 			o.writes = append(o.writes, what)
 		}
 		o.mu.Unlock()
