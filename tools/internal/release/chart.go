@@ -75,7 +75,7 @@ func withImages(values []byte, images []string, registry, tag string) ([]byte, e
 			return nil, err
 		}
 		whole := regexp.MustCompile(`(image: )nodekit\.dev/` + regexp.QuoteMeta(name) + `:dev\b`)
-		split := regexp.MustCompile(`(repository: )nodekit\.dev/` + regexp.QuoteMeta(name) + `(\s+tag: )dev\b`)
+		split := regexp.MustCompile(`(repository: )nodekit\.dev/` + regexp.QuoteMeta(name) + `((?:\s+#.*)*\s+tag: )dev\b`)
 		if !whole.Match(values) && !split.Match(values) {
 			return nil, fmt.Errorf("no default in the chart's values.yaml is nodekit.dev/%s:dev", name)
 		}
