@@ -132,6 +132,11 @@ image_digests = rule(
 def _image_push_impl(ctx):
     layouts = [target[ImageInfo].layout for target in ctx.attr.images]
     words = [ctx.executable._tool.short_path, "push"] + ["-layout=" + f.short_path for f in layouts]
+    if ctx.attr.registry:
+        registry = ctx.attr.registry[BuildSettingInfo].value
+        if registry == "nodekit.dev":
+            fail("nodekit.dev is only a name: say where to push, with --//%s:%s=HOST[:PORT][/PREFIX]" % (ctx.attr.registry.label.package, ctx.attr.registry.label.name))
+        words += ["--", registry]
     script = '#!/bin/sh\nexec %s "$@"\n' % " ".join([shell.quote(word) for word in words])
     ctx.actions.write(ctx.outputs.executable, script, is_executable = True)
     return [DefaultInfo(runfiles = ctx.runfiles(layouts + [ctx.executable._tool]))]
@@ -142,6 +147,7 @@ image_push = rule(
     executable = True,
     attrs = {
         "images": attr.label_list(providers = [ImageInfo], allow_empty = False),
+        "registry": attr.label(doc = "A string setting, in place of the argument.", providers = [BuildSettingInfo]),
         "_tool": _TOOL,
     },
 )

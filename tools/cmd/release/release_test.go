@@ -165,6 +165,10 @@ func TestSBOMTellsWhatItsImageHolds(t *testing.T) {
 }
 
 func TestBundleImageHoldsTheBundle(t *testing.T) {
+	// This image has no program, and CycloneDX allows no null in place of an empty list.
+	if text := string(must(os.ReadFile(released + "sbom/operator-bundle.amd64.cdx.json"))(t)); strings.Contains(text, ": null") {
+		t.Errorf("its SBOM is\n%s", text)
+	}
 	img, _, root := unpacked(t, "operator-bundle")
 	if diff := cmp.Diff(hashes(t, released+"olm/bundle"), hashes(t, root)); diff != "" {
 		t.Errorf("files (-directory +image):\n%s", diff)

@@ -45,7 +45,7 @@ type Property struct {
 // Dependency lists what one component is made from.
 type Dependency struct {
 	Ref       string   `json:"ref"`
-	DependsOn []string `json:"dependsOn"`
+	DependsOn []string `json:"dependsOn,omitempty"`
 }
 
 func hashesOf(content []byte) []Hash {
