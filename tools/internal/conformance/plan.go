@@ -47,7 +47,7 @@ func plan(ctx context.Context, repo checkout.Checkout, s Settings) ([]task, erro
 		return nil, fmt.Errorf("-faults is %d, and should be at least 1", s.Faults)
 	}
 	if s.Seed == 0 {
-		s.Seed = 1 + rand.Int64N(math.MaxInt32)
+		s.Seed = 1 + rand.Uint64N(math.MaxInt32)
 	}
 	suites, suitesErr := planSuites(ctx, repo, s.Suites, versions)
 	benchmarks, benchmarksErr := planBenchmarks(repo, s)

@@ -24,7 +24,7 @@ type Settings struct {
 	BenchFlags map[string][]string
 	Faults     int
 	// Seed is a new one when zero.
-	Seed        int64
+	Seed        uint64
 	UpgradeFrom string
 }
 

@@ -65,7 +65,7 @@ func benchmark(name string, flags []string) func(context.Context, *attempt) erro
 	}
 }
 
-func chaos(faults int, seed int64) func(context.Context, *attempt) error {
+func chaos(faults int, seed uint64) func(context.Context, *attempt) error {
 	return func(ctx context.Context, a *attempt) error {
 		a.summaryPrefix = "chaos: "
 		const nightlySeconds = 4 * 3600
