@@ -19,7 +19,7 @@ func TestEveryBadSettingIsNamed(t *testing.T) {
 
 func TestHelpNamesEachVariable(t *testing.T) {
 	_, _ = agent.ReadSettings(func(name string) string {
-		if !strings.Contains(agent.Variables, "  "+name+" ") {
+		if entry := "  " + name + " "; !strings.Contains(agent.Variables, entry) {
 			t.Errorf("the help lacks %s", name)
 		}
 		return ""

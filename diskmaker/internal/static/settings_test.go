@@ -9,7 +9,7 @@ import (
 
 func TestHelpNamesEachVariable(t *testing.T) {
 	_ = new(static.Settings).ReadEnvironment(func(name string) string {
-		if !strings.Contains(static.Variables, "  "+name+" ") {
+		if entry := "  " + name + " "; !strings.Contains(static.Variables, entry) {
 			t.Errorf("the help lacks %s", name)
 		}
 		return ""
