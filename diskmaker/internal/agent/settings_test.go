@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +20,7 @@ func TestEveryBadSettingIsNamed(t *testing.T) {
 
 func TestHelpNamesEachVariable(t *testing.T) {
 	_, _ = agent.ReadSettings(func(name string) string {
-		if entry := "  " + name + " "; !strings.Contains(agent.Variables, entry) {
+		if !slices.Contains(strings.Fields(agent.Variables), name) {
 			t.Errorf("the help lacks %s", name)
 		}
 		return ""

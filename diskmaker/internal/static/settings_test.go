@@ -1,6 +1,7 @@
 package static_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,7 +10,7 @@ import (
 
 func TestHelpNamesEachVariable(t *testing.T) {
 	_ = new(static.Settings).ReadEnvironment(func(name string) string {
-		if entry := "  " + name + " "; !strings.Contains(static.Variables, entry) {
+		if !slices.Contains(strings.Fields(static.Variables), name) {
 			t.Errorf("the help lacks %s", name)
 		}
 		return ""
