@@ -117,8 +117,8 @@ func readTemplate(src Sources) (*template, error) {
 		Name:   t.Package + ".v" + src.Version,
 		Labels: map[string]string{"operatorframework.io/os.linux": "supported"},
 		Annotations: map[string]string{
-			"containerImage":                           src.OperatorImage,
-			"olm.skipRange":                            "<" + src.Version,
+			"containerImage": src.OperatorImage,
+			"olm.skipRange":  "<" + src.Version,
 			"operatorframework.io/suggested-namespace": src.Namespace,
 		},
 	}

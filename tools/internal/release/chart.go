@@ -30,7 +30,7 @@ func packageChart(spec ManifestSpec, tag, dir string) (chart, error) {
 	}
 	var source struct{ Name, Version, KubeVersion string }
 	if err := yaml.Unmarshal(text, &source); err != nil {
-		return chart{}, fmt.Errorf("Chart.yaml: %w", err)
+		return chart{}, fmt.Errorf("reading Chart.yaml: %w", err)
 	}
 	bound := lowerBound.FindStringSubmatch(source.KubeVersion)
 	if bound == nil {
