@@ -28,15 +28,15 @@ type turns struct {
 }
 
 func (t *turns) take(kind schedule.Kind) (release func()) {
-	switch {
-	case kind == schedule.Reboot:
+	switch kind {
+	case schedule.Reboot:
 		t.power.Lock()
 		return t.power.Unlock
-	case kind == schedule.Pull:
+	case schedule.Pull:
 		t.power.RLock()
 		t.bay.Lock()
 		return func() { t.bay.Unlock(); t.power.RUnlock() }
-	case kind == schedule.CutOff:
+	case schedule.CutOff:
 		t.power.RLock()
 		return t.power.RUnlock
 	default:

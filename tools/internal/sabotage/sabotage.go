@@ -82,8 +82,8 @@ func (b bug) try(ctx context.Context, clone checkout.Checkout) (string, error) {
 	var output bytes.Buffer
 	log := clone.Log
 	clone.Log = &output
-	err := clone.Run(ctx, "tools/run", "bazel", "test", "//e2e/chaos:chaos_test", "--test_arg=-faults="+faults, "--nocache_test_results", "--noshow_progress")
-	if _, rest, found := strings.Cut(output.String(), b.breaks.Prefix()); found && err != nil {
+	passed := clone.Run(ctx, "tools/run", "bazel", "test", "//e2e/chaos:chaos_test", "--test_arg=-faults="+faults, "--nocache_test_results", "--noshow_progress") == nil
+	if _, rest, found := strings.Cut(output.String(), b.breaks.Prefix()); found && !passed {
 		how, _, _ := strings.Cut(rest, "\n")
 		return how, nil
 	}
