@@ -19,8 +19,13 @@ func (c Checkout) WithClone(ctx context.Context, revision string, use func(clone
 		return err
 	}
 	defer os.RemoveAll(scratch)
+	return c.WithCloneAt(ctx, commit, filepath.Join(scratch, "nodekit"), use)
+}
+
+// WithCloneAt is WithClone for a commit's hash, in a directory that the caller removes.
+func (c Checkout) WithCloneAt(ctx context.Context, commit, dir string, use func(clone Checkout) error) error {
 	clone := c
-	clone.Dir = filepath.Join(scratch, "nodekit")
+	clone.Dir = dir
 	if err := c.Run(ctx, "git", "clone", "--quiet", "--no-checkout", ".", clone.Dir); err != nil {
 		return err
 	}

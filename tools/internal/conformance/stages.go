@@ -76,7 +76,11 @@ func chaos(faults int, seed uint64) func(context.Context, *attempt) error {
 }
 
 func buildRelease(ctx context.Context, a *attempt) error {
-	return a.repo.Run(ctx, "tools/run", "bazel", "build", "--curses=no", "--show_progress_rate_limit=60", "--config=release", "//deploy:release")
+	err := a.repo.Run(ctx, "tools/run", "bazel", "build", "--curses=no", "--show_progress_rate_limit=60", "--config=release", "//deploy:release")
+	if err != nil {
+		return err
+	}
+	return a.repo.Run(ctx, "tools/run", "go", "run", "-C", "tools/olmcheck", ".", "../../bazel-bin/deploy/release/olm/bundle")
 }
 
 // program runs a tool whose standard output is its summary.

@@ -4,7 +4,6 @@ package reproduce
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,15 +16,24 @@ import (
 // other, and returns the file if both agree. The builds differ in path, time
 // and time zone, and share no cache of build results.
 func Check(ctx context.Context, repo checkout.Checkout, target string, bazelFlags []string) ([]byte, error) {
-	commit, err := repo.Words(ctx, "git", "rev-parse", "HEAD")
+	commit, err := repo.Resolve(ctx, "HEAD")
 	if err != nil {
 		return nil, err
 	}
+	scratch, err := os.MkdirTemp("", "nodekit-reproduce")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
 	var results [2][]byte
 	for i, place := range []struct{ dir, zone string }{{"first", "UTC"}, {"second/and/deeper", "Asia/Kathmandu"}} {
-		fmt.Fprintf(repo.Log, "[%d/2] building %s of %s\n", i+1, target, commit[0])
+		fmt.Fprintf(repo.Log, "[%d/2] building %s of %s\n", i+1, target, commit)
 		repo.Env = []string{"TZ=" + place.zone}
-		if results[i], err = build(ctx, repo, commit[0], place.dir, append([]string{target}, bazelFlags...)); err != nil {
+		err := repo.WithCloneAt(ctx, commit, filepath.Join(scratch, place.dir), func(clone checkout.Checkout) (err error) {
+			results[i], err = build(ctx, clone, append([]string{target}, bazelFlags...))
+			return err
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -35,24 +43,7 @@ func Check(ctx context.Context, repo checkout.Checkout, target string, bazelFlag
 	return results[0], nil
 }
 
-func build(ctx context.Context, repo checkout.Checkout, commit, dir string, args []string) (_ []byte, err error) {
-	scratch, err := os.MkdirTemp("", "nodekit-reproduce")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(scratch)
-	clone := repo
-	clone.Dir = filepath.Join(scratch, dir)
-	if err := repo.Run(ctx, "git", "clone", "--quiet", "--no-checkout", ".", clone.Dir); err != nil {
-		return nil, err
-	}
-	if err := clone.Run(ctx, "git", "checkout", "--quiet", "--detach", commit); err != nil {
-		return nil, err
-	}
-	// A new path has a new output base, which must not outlive it.
-	defer func() {
-		err = errors.Join(err, clone.Run(context.WithoutCancel(ctx), "bazel", "clean", "--expunge"))
-	}()
+func build(ctx context.Context, clone checkout.Checkout, args []string) ([]byte, error) {
 	args = slices.Concat(args, []string{"--disk_cache=", "--remote_cache=", "--curses=no", "--show_progress_rate_limit=60"})
 	if err := clone.Run(ctx, "bazel", append([]string{"build"}, args...)...); err != nil {
 		return nil, err
