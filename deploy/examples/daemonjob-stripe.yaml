@@ -64,7 +64,7 @@ spec:
                 dir=/sys/block/${disk##*/}
                 users=$(ls "$dir/holders"; losetup --associated "$disk")
                 [ -z "$users" ] || refuse "$disk is in use by $users"
-                links=$(find -L /mnt/local-storage -maxdepth 2 -samefile "$disk")
+                links=$(find -L /mnt -maxdepth 3 -samefile "$disk")
                 [ -z "$links" ] || refuse "$disk is the volume $links"
                 [ "$REQUIRE_ZEROS" != false ] || continue
                 last=$(($(cat "$dir/size") * 512 - 1048576))
@@ -75,11 +75,11 @@ spec:
           securityContext: {privileged: true}
           volumeMounts:
             - {name: dev, mountPath: /dev}
-            - {name: links, mountPath: /mnt/local-storage, readOnly: true}
+            - {name: links, mountPath: /mnt, readOnly: true}
       volumes:
         - {name: dev, hostPath: {path: /dev}}
-        # The chart's diskmaker.linkDirectory.
-        - {name: links, hostPath: {path: /mnt/local-storage, type: DirectoryOrCreate}}
+        # Where volumes have their links: diskmaker.linkDirectory, and each static class's hostDir.
+        - {name: links, hostPath: {path: /mnt, type: DirectoryOrCreate}}
 ---
 apiVersion: local.storage.openshift.io/v1alpha1
 kind: LocalVolumeSet

@@ -126,6 +126,10 @@ func TestStripingExample(t *testing.T) {
 		"a volume that is still blank": {refusal: "is the volume", prepare: func(m *machine) {
 			must(m.T, os.Symlink("/dev/"+b, filepath.Join(m.dir, "mnt/local-storage/class/disk")))
 		}},
+		"a static provisioner's volume": {refusal: "is the volume", prepare: func(m *machine) {
+			must(m.T, os.Mkdir(filepath.Join(m.dir, "mnt/fast-disks"), 0o755))
+			must(m.T, os.Symlink("/dev/"+b, filepath.Join(m.dir, "mnt/fast-disks/disk")))
+		}},
 		"only EBS": {refusal: "no NVMe instance store", prepare: func(m *machine) {
 			m.attach(a, "Amazon Elastic Block Store")
 			m.attach(b, "Amazon Elastic Block Store")
