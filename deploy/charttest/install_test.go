@@ -73,6 +73,22 @@ func TestEachComponentInstallsAlone(t *testing.T) {
 	}
 }
 
+func TestReleasesOfOtherComponentsShareNoObject(t *testing.T) {
+	t.Parallel()
+	owners := map[string]string{}
+	for release, values := range map[string]string{
+		"storage": "", "nodecfg": alone + "nodecfg: {enabled: true}", "imds": alone + "nth: {enabled: true, enablePrometheusServer: true}",
+	} {
+		for _, o := range render(t, "shared", values, withPrometheus, "--name-template="+release) {
+			object := o.GetKind() + " " + o.GetName()
+			if other := owners[object]; other != "" && o.GetKind() != "CustomResourceDefinition" {
+				t.Errorf("%s is in both %s and %s", object, other, release)
+			}
+			owners[object] = release
+		}
+	}
+}
+
 func expectFit(t *testing.T, w appsv1.Deployment) {
 	t.Helper()
 	pod := w.Spec.Template.Spec

@@ -112,7 +112,7 @@ func parse(t *testing.T, text []byte) (all manifests) {
 // template returns Helm's output, or its complaint as the error.
 func template(t *testing.T, namespace, values string, flags ...string) ([]byte, error) {
 	t.Helper()
-	args := []string{"template", "nodekit", repoPath(t, "deploy/chart"), "--namespace=" + namespace, "--values=-"}
+	args := []string{"template", "--name-template=nodekit", repoPath(t, "deploy/chart"), "--namespace=" + namespace, "--values=-"}
 	helm := exec.CommandContext(t.Context(), "helm", append(args, flags...)...)
 	var complaint strings.Builder
 	helm.Stdin, helm.Stderr = strings.NewReader(values), &complaint

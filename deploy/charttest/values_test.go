@@ -31,12 +31,13 @@ func TestAMisspeltKeyIsRefusedInEveryGroup(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		"nth: {workers: many}":                       "/nth/workers",
-		"admissionPolicy: {validationActions: []}":   "/admissionPolicy/validationActions",
-		"monitoring: {disabledAlerts: [NodekitLow]}": "the chart's alerts are",
-		"monitoring: null":                           "--reset-then-reuse-values",
-		"tolerations: []":                            "move tolerations to daemonset.tolerations",
-		"daemonset: {initContainers: [{name: a}]}":   "remove daemonset.initContainers",
+		"nth: {workers: many}":                                  "/nth/workers",
+		"admissionPolicy: {validationActions: []}":              "/admissionPolicy/validationActions",
+		"monitoring: {disabledAlerts: [NodekitLow]}":            "the chart's alerts are",
+		"monitoring: null":                                      "--reset-then-reuse-values",
+		"nth: {enabled: true, serviceAccount: {create: false}}": "set nth.serviceAccount.name",
+		"tolerations: []":                                       "move tolerations to daemonset.tolerations",
+		"daemonset: {initContainers: [{name: a}]}":              "remove daemonset.initContainers",
 	} {
 		if _, err := template(t, "mistakes", values, withPrometheus); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", values, err, want)

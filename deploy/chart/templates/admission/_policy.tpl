@@ -9,6 +9,9 @@
 {{- end }}
 {{- if .Values.nodecfg.enabled }}{{ $_ := set $agents "nodecfg" (print $here "nodekit-nodecfg-agent") }}{{ end }}
 {{- if and .Values.nth.enabled (not .Values.nth.enableSqsTerminationDraining) }}
+{{- if eq (include "nodekit.nth.account" .) "default" }}
+{{- fail "set nth.serviceAccount.name: the admission policy would confine every pod that runs as the account default" }}
+{{- end }}
 {{- $_ := set $agents "nth" (print $here (include "nodekit.nth.account" .)) }}
 {{- end }}
 {{- end }}
@@ -35,7 +38,7 @@ messageExpression: {{ printf "'the agent of node ' + variables.node + ' may %s'"
 
 {{/* A policy's metadata. Takes root and name. */}}
 {{- define "nodekit.admission.metadata" -}}
-name: nodekit-{{ .name }}-{{ .root.Release.Namespace }}
+name: {{ .root.Release.Name }}-{{ .name }}-{{ .root.Release.Namespace }}
 labels: {{- include "nodekit.labels" .root | nindent 2 }}
 {{- end }}
 
@@ -45,7 +48,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {{- include "nodekit.admission.metadata" . | nindent 2 }}
 spec:
-  policyName: nodekit-{{ .name }}-{{ .root.Release.Namespace }}
+  policyName: {{ .root.Release.Name }}-{{ .name }}-{{ .root.Release.Namespace }}
   validationActions: {{ toJson .root.Values.admissionPolicy.validationActions }}
   {{- if .lookup }}
   paramRef: {selector: {}, parameterNotFoundAction: Allow}

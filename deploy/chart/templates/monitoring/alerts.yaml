@@ -46,7 +46,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  name: nodekit
+  name: {{ $.Release.Name }}-alerts
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "nodekit.monitoring.labels" $ | nindent 4 }}
 spec:
