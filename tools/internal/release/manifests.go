@@ -37,7 +37,9 @@ type ManifestSpec struct {
 }
 
 // namespaceManifest lacks the chart's labels, as the CRDs do, so that deleting by label spares both.
-const namespaceManifest = `apiVersion: v1
+const namespaceManifest = `# To uninstall, use: kubectl delete -f FILE -l app.kubernetes.io/part-of=nodekit
+# Without that selector the namespace goes too, and with it every LocalVolume and LocalVolumeSet.
+apiVersion: v1
 kind: Namespace
 metadata:
   name: %q
