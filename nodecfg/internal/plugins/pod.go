@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nodekit.dev/nodekit/nodecfg/api/v1alpha1"
@@ -71,6 +72,9 @@ func container(name, image string, args []string, mounts ...corev1.VolumeMount) 
 		Args:                     args,
 		VolumeMounts:             mounts,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("32Mi"),
+		}},
 		SecurityContext: &corev1.SecurityContext{
 			RunAsUser:                new(int64(0)),
 			AllowPrivilegeEscalation: new(false),

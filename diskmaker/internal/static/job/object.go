@@ -12,6 +12,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nodekit.dev/nodekit/diskmaker/internal/ledger"
@@ -56,6 +57,9 @@ func (r *Runner) newJob(step *plan.Step, account string) *batchv1.Job {
 		Env:                      []corev1.EnvVar{{Name: orderVariable, Value: order.text()}, {Name: "LOCAL_PV_BLKDEVICE", Value: step.Disk.Path}},
 		SecurityContext:          &corev1.SecurityContext{Privileged: new(true)},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("48Mi"),
+		}},
 	}
 	var volumes []corev1.Volume
 	mount := func(name, hostDir, mountDir string) {
