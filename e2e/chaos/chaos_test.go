@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"nodekit.dev/nodekit/e2e/chaos/rule"
 	"nodekit.dev/nodekit/e2e/chaos/schedule"
 	"nodekit.dev/nodekit/e2e/harness"
 	"nodekit.dev/nodekit/e2e/lifecycle/life"
@@ -20,6 +21,14 @@ var (
 
 	chore = harness.Image{Archive: "e2e/daemonjob/chore-image.tar"}
 	suite = life.Suite("chaos", chore)
+)
+
+// The counts that a run is judged by.
+const (
+	tenancies = "tenants who wrote, verified and left"
+	rollouts  = "jobs rolled out"
+	drains    = "notices that drained a node"
+	holds     = "blank volumes that were held, and wiped on request"
 )
 
 func TestMain(m *testing.M) {
@@ -50,4 +59,12 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 
 	fmt.Printf("chaos: %d faults in %s, and all settled %s later\n", *faults, stormy.Round(time.Second), calm.Round(time.Second))
 	r.printCounts()
+	for _, work := range []string{tenancies, rollouts, drains} {
+		if r.counts[work] <= *faults/100 {
+			t.Errorf("too little work met the faults: %d %s", r.counts[work], work)
+		}
+	}
+	if r.counts[holds] > 1+*faults/100 {
+		t.Error(rule.AllSettles.Broken(fmt.Sprint(r.counts[holds], " ", holds)))
+	}
 }

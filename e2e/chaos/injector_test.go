@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"nodekit.dev/nodekit/e2e/chaos/schedule"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // overlap is how many faults may be under way at once.
@@ -50,7 +51,7 @@ func (in *injector) inject(faults []schedule.Fault) func(context.Context) error 
 		group.SetLimit(overlap)
 		workers := make([]turns, len(in.workers))
 		for i, f := range faults {
-			if pause(ctx, f.After) != nil {
+			if pause.For(ctx, f.After) != nil {
 				break
 			}
 			release := workers[f.Worker].take(f.Kind)
@@ -85,14 +86,5 @@ func (in *injector) strike(ctx context.Context, f schedule.Fault) error {
 		return in.restartAPI(ctx, f)
 	default:
 		return in.kill(ctx, f)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -125,5 +125,5 @@ func (j *jobs) audit() {
 			j.Errorf("%s is said to have succeeded on %s, where it never ran", at.job, at.node)
 		}
 	}
-	j.counts["jobs rolled out"] = j.latest
+	j.counts[rollouts] = j.latest
 }

@@ -8,6 +8,7 @@ import (
 
 	"nodekit.dev/nodekit/e2e/chaos/schedule"
 	"nodekit.dev/nodekit/e2e/harness/cluster"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // recycleTime covers a release, a clean and the next PV on a busy machine.
@@ -42,7 +43,7 @@ func shoot(ctx context.Context, machine *cluster.Node, aim func() (container str
 		if missed := cmd.Wait(); err != nil || missed == nil {
 			return err
 		}
-		if err := pause(ctx, time.Second); err != nil {
+		if err := pause.For(ctx, time.Second); err != nil {
 			return fmt.Errorf("the container never ran: %w", err)
 		}
 	}
@@ -70,7 +71,7 @@ func (in *injector) killRecycler(ctx context.Context, f schedule.Fault) error {
 		if err != nil {
 			return "", err
 		}
-		return container, pause(ctx, time.Duration(f.Point*float64(recycleTime)))
+		return container, pause.For(ctx, time.Duration(f.Point*float64(recycleTime)))
 	})
 }
 

@@ -63,7 +63,8 @@ func (s *notices) step(v *view) {
 		}
 	case !node.Spec.Unschedulable && s.cloud.Queued() == 0:
 		s.note(n.String() + " is over")
-		s.counts["notices that drained a node"]++
+		s.counts[drains]++
+		s.counts["tenants' pods that those found"] += len(n.pods)
 		s.current, s.next = nil, time.Now().Add(between(s.dice, 5*time.Second, 30*time.Second))
 	case n.closing == "":
 		// The cloud would have taken the machine. Here it is needed again.

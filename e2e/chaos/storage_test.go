@@ -1,7 +1,6 @@
 package chaos_test
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -9,11 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	diskmakerv1alpha1 "nodekit.dev/nodekit/diskmaker/api/v1alpha1"
-	"nodekit.dev/nodekit/e2e/chaos/rule"
-	"nodekit.dev/nodekit/internal/volumekeys"
 )
 
 const (
@@ -27,13 +21,18 @@ type storage struct {
 	dice     *rand.Rand
 	tenants  []*tenant
 	arrivals int
+	// settlers counts those who have become residents.
+	settlers int
 	ambushes []*ambush
 	// inspected has the PVs whose disks have been searched for old data.
 	inspected map[types.UID]bool
+	// byVolume has the disk of each PV name so far, and answered the decisions about holds.
+	byVolume map[string]*disk
+	answered map[string]bool
 }
 
 func newStorage(r *run) *storage {
-	return &storage{run: r, dice: r.dice(1), inspected: map[types.UID]bool{}}
+	return &storage{run: r, dice: r.dice(1), inspected: map[types.UID]bool{}, byVolume: map[string]*disk{}, answered: map[string]bool{}}
 }
 
 func (s *storage) step(v *view) {
@@ -61,11 +60,8 @@ func (s *storage) admit(v *view) {
 	s.arrivals++
 	name := fmt.Sprint("tenant", s.arrivals)
 	t := &tenant{
-		run: s.run, name: name, claim: newClaim(s.ID, name, like), resident: s.arrivals <= residents,
+		run: s.run, name: name, claim: newClaim(s.ID, name, like),
 		patience: between(s.dice, time.Second, 90*time.Second), absence: between(s.dice, 0, 12*time.Second),
-	}
-	if t.resident {
-		t.patience, t.absence = stuck, 30*time.Second
 	}
 	t.enter(movingIn)
 	s.tenants = append(s.tenants, t)
@@ -80,6 +76,10 @@ func (s *storage) leaves(t *tenant, v *view) bool {
 	if !t.idle(v) {
 		return false
 	}
+	if !t.resident && s.settlers < residents {
+		s.settlers++
+		t.resident, t.absence = true, 30*time.Second
+	}
 	due := s.settling || time.Since(t.since) > t.absence
 	if t.resident && !s.settling {
 		if due {
@@ -93,7 +93,7 @@ func (s *storage) leaves(t *tenant, v *view) bool {
 	t.mustBeIntact()
 	s.spring(t.disk)
 	s.note(fmt.Sprintf("%s leaves %s", t.name, t.disk))
-	s.counts["tenants who wrote, verified and left"]++
+	s.counts[tenancies]++
 	return true
 }
 
@@ -107,27 +107,6 @@ func (s *storage) sweep(v *view) {
 	for _, pod := range v.pods.Items {
 		if pod.Labels[tenantLabel] != "" && !slices.ContainsFunc(s.tenants, func(t *tenant) bool { return t.podName() == pod.Name }) {
 			s.remove(&pod)
-		}
-	}
-}
-
-// answerHolds plays the administrator who wipes a held volume that no one needs.
-func (s *storage) answerHolds(v *view) {
-	for _, report := range v.reports.Items {
-		node := named(v.nodes.Items, report.Name)
-		for _, volume := range report.Status.Volumes {
-			key, decision := volumekeys.DecisionPrefix+volume.Name, "wipe:"+volume.Hold
-			if volume.State != diskmakerv1alpha1.VolumeHeld || volume.Hold == "" || node.Annotations[key] == decision {
-				continue
-			}
-			if i := slices.IndexFunc(s.tenants, func(t *tenant) bool { return t.stage != movingIn && t.pv.UID == volume.UID }); i >= 0 {
-				s.Must(rule.AllSettles.Broken(fmt.Sprintf("%s's volume is held: %v", s.tenants[i].name, volume.Problem)))
-			}
-			patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, key, decision))
-			if s.try(func(ctx context.Context) error { return s.Client.Patch(ctx, node, patch) }) {
-				s.note(fmt.Sprintf("%s is held, and wiped on request: %v", volume.Name, volume.Problem))
-				s.counts["volumes that were held, and wiped on request"]++
-			}
 		}
 	}
 }

@@ -23,6 +23,8 @@ type view struct {
 	results djv1alpha1.DaemonJobResultList
 	reports diskmakerv1alpha1.NodeStorageList
 	configs nodecfgv1alpha1.NodeConfigList
+	// holds are events, which is all that the static provisioner has for a volume with no PV.
+	holds corev1.EventList
 }
 
 func (r *run) observe() (*view, error) {
@@ -35,7 +37,7 @@ func (r *run) observe() (*view, error) {
 			return nil, err
 		}
 	}
-	return v, nil
+	return v, r.Client.List(ctx, &v.holds, client.InNamespace(corev1.NamespaceDefault), client.MatchingFields{"reason": "VolumeHeld"})
 }
 
 func (r *run) apiReady(ctx context.Context) error {

@@ -9,11 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"nodekit.dev/nodekit/e2e/chaos/rule"
+	"nodekit.dev/nodekit/internal/pause"
 )
 
 // watchVolumes sees every PV, however short its life, for as long as there is an API server.
 func (s *storage) watchVolumes(ctx context.Context) error {
-	for pause(ctx, tick) == nil {
+	for pause.For(ctx, tick) == nil {
 		if w, err := s.Client.Watch(ctx, &corev1.PersistentVolumeList{}); err == nil {
 			if err := s.followVolumes(w); err != nil {
 				return err
@@ -53,7 +54,7 @@ func (s *storage) inspect(v *view) {
 		if d == nil || s.inspected[pv.UID] || pv.Status.Phase == corev1.VolumeReleased {
 			continue
 		}
-		s.inspected[pv.UID] = true
+		s.inspected[pv.UID], s.byVolume[pv.Name] = true, d
 		s.counts["PVs searched for old data"]++
 		for owner, count := range d.Markers() {
 			// This PV's own tenant may have been quicker than the view.

@@ -25,7 +25,7 @@ spec:
     - subjects: [{kind: ServiceAccount, serviceAccount: {namespace: %s, name: "*"}}]
       resourceRules:
         - verbs: [get, list, create, update, patch, delete, deletecollection]
-          apiGroups: ["", apps, events.k8s.io, storage.k8s.io, local.storage.openshift.io, nodekit.dev]
+          apiGroups: ["", apps, batch, ctl.example.com, events.k8s.io, storage.k8s.io, local.storage.openshift.io, nodekit.dev]
           resources: ["*"]
           namespaces: ["*"]
           clusterScope: true`, s.ID, ChartNamespace)
