@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,9 @@ func TestRebootKeepsDisksAndHidesTheHosts(t *testing.T) {
 	}
 	const dropIn = "/etc/systemd/system/kubelet.service.d/record-disks.conf"
 	node.WriteFile(dropIn, "[Service]\nExecStartPre=/bin/sh -c 'find /dev -type b >/run/disks-at-start'\n")
+	// The power may go while runc has a container frozen.
+	s.Get(tenant.Object)
+	node.Exec("ctr", "--namespace=k8s.io", "tasks", "pause", strings.TrimPrefix(tenant.container().ContainerID, "containerd://"))
 
 	node.Stop()
 	disk.AwaitUnused()

@@ -130,7 +130,7 @@ func (n *Node) Running() bool { return n.Dev.isOpen() }
 // Stop cuts the node's power. Its mounts and processes go; its files and disks stay.
 func (n *Node) Stop(ctx context.Context) error {
 	n.Dev.close()
-	if _, err := n.engine(ctx, "stop", "-t", "0"); err != nil {
+	if err := n.cluster.Sandbox.Kill(ctx, "stop", "-t", "0", n.Name); err != nil {
 		return err
 	}
 	return n.Dev.detachKubeletLoops()

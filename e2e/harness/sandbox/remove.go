@@ -81,8 +81,7 @@ func (s *Sandbox) removeLabelled(ctx context.Context, list []string, remove ...s
 	if err != nil || ids == "" {
 		return err
 	}
-	_, err = Output(s.EngineCommand(ctx, append(remove, strings.Fields(ids)...)...))
-	return err
+	return s.Kill(ctx, append(remove, strings.Fields(ids)...)...)
 }
 
 // Thaw unfreezes the filesystems under DiskDir, so that disks which were made to hang answer again.
