@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
@@ -26,9 +28,9 @@ type Server struct {
 
 // New starts a server that lasts until the test ends. That takes seconds, so a
 // package with many tests shares one through Start in its TestMain.
-func New(t testing.TB) *rest.Config {
+func New(t testing.TB, without ...string) *rest.Config {
 	t.Helper()
-	server, err := Start()
+	server, err := Start(without...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,8 +42,10 @@ func New(t testing.TB) *rest.Config {
 	return server.Config
 }
 
-// Start starts a server. The caller stops it.
-func Start() (*Server, error) {
+// Start starts a server, which lacks the CRDs whose plurals are given. The caller stops it.
+//
+// Deleting a CRD is no substitute: if nothing has listed its kind yet, the server may take minutes to finalize it.
+func Start(without ...string) (*Server, error) {
 	for _, name := range []string{"etcd", "kube-apiserver"} {
 		dir := os.Getenv("KUBEBUILDER_ASSETS")
 		if _, err := os.Stat(filepath.Join(dir, name)); dir == "" || err != nil {
@@ -52,10 +56,17 @@ func Start() (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	wanted := envtest.CRDInstallOptions{Paths: []string{crds}}
+	if err := envtest.ReadCRDFiles(&wanted); err != nil {
+		return nil, err
+	}
+	unwanted := func(crd *apiextensionsv1.CustomResourceDefinition) bool {
+		return slices.Contains(without, crd.Spec.Names.Plural)
+	}
 	env := &envtest.Environment{
 		// Whatever USE_EXISTING_CLUSTER says: tests must never reach the user's own cluster.
 		UseExistingCluster:       new(false),
-		CRDInstallOptions:        envtest.CRDInstallOptions{Paths: []string{crds}, MaxTime: patience},
+		CRDInstallOptions:        envtest.CRDInstallOptions{CRDs: slices.DeleteFunc(wanted.CRDs, unwanted), MaxTime: patience},
 		ControlPlaneStartTimeout: patience,
 		ControlPlaneStopTimeout:  patience,
 	}

@@ -33,6 +33,15 @@ func (f *fixture) standIn(group, kind, plural string) (remove func()) {
 	}
 	awaitServed(true)
 	return func() {
+		// The server can take minutes to finalize a CRD that is deleted before its cache has filled.
+		f.eventually(func() string {
+			list := &unstructured.UnstructuredList{}
+			list.SetGroupVersionKind(schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind + "List"})
+			if err := admin.List(f.Context(), list); err != nil {
+				return err.Error()
+			}
+			return ""
+		})
 		f.delete(crd)
 		f.gone(crd)
 		awaitServed(false)

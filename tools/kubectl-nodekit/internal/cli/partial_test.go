@@ -1,13 +1,9 @@
 package cli_test
 
 import (
-	"context"
 	"path/filepath"
-	"strings"
 	"testing"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/internal/testapi"
@@ -15,7 +11,8 @@ import (
 )
 
 func TestWithOneComponentAndSomeCRDs(t *testing.T) {
-	config, kubeconfig := testapi.New(t), filepath.Join(t.TempDir(), "kubeconfig")
+	config := testapi.New(t, "nodestorages", "nodeconfigstates", "daemonjobresults")
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	must(t, writeKubeconfig(config, kubeconfig))
 	t.Setenv("KUBECONFIG", kubeconfig)
 	other, err := client.New(config, client.Options{})
@@ -23,13 +20,7 @@ func TestWithOneComponentAndSomeCRDs(t *testing.T) {
 	expect(t, "doctor", cli.Found, "No component of nodekit is installed")
 
 	must(t, testapi.Install(other, "nodekit", "--set=operator.enabled=false,daemonjob.enabled=true"))
-	for _, name := range []string{"nodestorages", "nodeconfigstates", "daemonjobresults"} {
-		must(t, other.Delete(t.Context(), object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", name+".nodekit.dev")))
-	}
-	must(t, wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		out, _ := run(t, nil, "status")
-		return strings.Contains(out, "lacks nodekit's CRDs for configuration, disks, jobs"), nil
-	}))
+	expect(t, "status", cli.Fine, "lacks nodekit's CRDs for configuration, disks, jobs")
 	expect(t, "disks", cli.Fine, "storage operator is not installed")
 	expect(t, "config diff", cli.Failed, "nodecfg is not installed")
 	expect(t, "doctor", cli.Found, "daemonjob lacks 1 CRD", "daemonjobresults.nodekit.dev", "Not installed: nodecfg, nth, operator", "!nodestorages")
