@@ -1,6 +1,8 @@
 package startup
 
 import (
+	"flag"
+
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
@@ -15,5 +17,17 @@ func SecureMetrics(address, certDir string) metricsserver.Options {
 		SecureServing:  true,
 		CertDir:        certDir,
 		FilterProvider: filters.WithAuthenticationAndAuthorization,
+	}
+}
+
+// MetricsFlags adds a controller's flags for its metrics. Call the result once they are parsed.
+func MetricsFlags(flags *flag.FlagSet) func() metricsserver.Options {
+	address := flags.String("metrics-bind-address", ":8080", "where to serve metrics; 0 for nowhere")
+	secure := flags.Bool("metrics-secure", true, "serve metrics over TLS, and only to callers who may get /metrics")
+	return func() metricsserver.Options {
+		if *secure {
+			return SecureMetrics(*address, "/etc/tls/private")
+		}
+		return metricsserver.Options{BindAddress: *address}
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	djv1 "nodekit.dev/nodekit/daemonjob/api/v1"
 	"nodekit.dev/nodekit/daemonjob/internal/controller"
@@ -49,8 +48,7 @@ func run() error {
 	flag.StringVar(&api.Group, "api-group", djv1.GroupVersion.Group, "the API group of DaemonJobs")
 	flag.StringVar(&api.Version, "api-version", djv1.GroupVersion.Version, "the API version of DaemonJobs")
 	named := flag.String("lifecycle-namespaces", "", "the namespaces, joined by commas, whose jobs may keep a joining node closed or delay a drain")
-	metricsAddress := flag.String("metrics-bind-address", ":8080", "where to serve metrics; 0 for nowhere")
-	metricsSecure := flag.Bool("metrics-secure", true, "serve metrics over TLS, and only to callers who may get /metrics")
+	metricsOptions := startup.MetricsFlags(flag.CommandLine)
 	probeAddress := flag.String("health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 for nowhere")
 	elect := flag.Bool("leader-elect", false, "work only while holding the lease daemonjobs.GROUP")
 	leaseNamespace := flag.String("leader-elect-namespace", "", "the lease's namespace (default: the pod's)")
@@ -70,15 +68,12 @@ func run() error {
 	}
 
 	options := manager.Options{
-		Metrics:                       metricsserver.Options{BindAddress: *metricsAddress},
+		Metrics:                       metricsOptions(),
 		HealthProbeBindAddress:        *probeAddress,
 		LeaderElection:                *elect,
 		LeaderElectionID:              "daemonjobs." + api.Group,
 		LeaderElectionNamespace:       *leaseNamespace,
 		LeaderElectionReleaseOnCancel: true,
-	}
-	if *metricsSecure {
-		options.Metrics = startup.SecureMetrics(*metricsAddress, "/etc/tls/private")
 	}
 	if options.Scheme, err = controller.Scheme(api); err != nil {
 		return err

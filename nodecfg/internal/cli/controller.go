@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"nodekit.dev/nodekit/internal/startup"
 	"nodekit.dev/nodekit/nodecfg/internal/controller"
@@ -29,8 +28,8 @@ import (
 func controllerCommand() *cobra.Command {
 	options := manager.Options{LeaderElectionID: "nodeconfigs.nodekit.dev", LeaderElectionReleaseOnCancel: true}
 	var pods plugins.Options
-	var metricsAddress string
-	var metricsSecure bool
+	metricsFlags := flag.NewFlagSet("", flag.ContinueOnError)
+	metricsOptions := startup.MetricsFlags(metricsFlags)
 	cmd := &cobra.Command{
 		Use:   "controller",
 		Short: "Roll a cluster's NodeConfigs out; the chart runs this",
@@ -40,10 +39,7 @@ func controllerCommand() *cobra.Command {
 			if pods.Namespace == "" || pods.Image == "" {
 				return errors.New("--namespace and --image are required; the chart's nodecfg.enabled=true runs the controller with them")
 			}
-			options.LeaderElectionNamespace, options.Metrics = pods.Namespace, metricsserver.Options{BindAddress: metricsAddress}
-			if metricsSecure {
-				options.Metrics = startup.SecureMetrics(metricsAddress, "/etc/tls/private")
-			}
+			options.LeaderElectionNamespace, options.Metrics = pods.Namespace, metricsOptions()
 			return runController(options, pods)
 		},
 	}
@@ -51,8 +47,7 @@ func controllerCommand() *cobra.Command {
 	flags.StringVar(&pods.Namespace, "namespace", "", "the `NAMESPACE` of the lease, and of the pods that fetch CNI binaries")
 	flags.StringVar(&pods.Image, "image", "", "nodecfg's own `IMAGE`, for those pods")
 	flags.StringVar(&pods.ServiceAccount, "agent-account", "nodekit-nodecfg-agent", "the ServiceAccount whose pull secrets they use")
-	flags.StringVar(&metricsAddress, "metrics-bind-address", ":8080", "where to serve metrics; 0 for nowhere")
-	flags.BoolVar(&metricsSecure, "metrics-secure", true, "serve metrics over TLS, and only to callers who may get /metrics")
+	flags.AddGoFlagSet(metricsFlags)
 	flags.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 for nowhere")
 	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "work only while holding the lease "+options.LeaderElectionID)
 	shared := flag.NewFlagSet("", flag.ContinueOnError)

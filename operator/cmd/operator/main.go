@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	djv1 "nodekit.dev/nodekit/daemonjob/api/v1"
 	"nodekit.dev/nodekit/internal/lifecycle"
@@ -44,8 +43,7 @@ func main() {
 }
 
 func run() error {
-	metricsAddress := flag.String("metrics-bind-address", ":8080", "where to serve metrics; 0 for nowhere")
-	metricsSecure := flag.Bool("metrics-secure", true, "serve metrics over TLS, and only to callers who may get /metrics")
+	metricsOptions := startup.MetricsFlags(flag.CommandLine)
 	probeAddress := flag.String("health-probe-bind-address", ":8081", "where to serve /healthz and /readyz")
 	elect := flag.Bool("leader-elect", false, "work only while holding the lease "+lease)
 	maxLost := flag.Uint("max-lost-nodes", 2, "halt the release of lost volumes when more nodes than this are lost at once")
@@ -74,15 +72,12 @@ func run() error {
 	}
 
 	base := manager.Options{
-		Metrics:                       metricsserver.Options{BindAddress: *metricsAddress},
+		Metrics:                       metricsOptions(),
 		HealthProbeBindAddress:        *probeAddress,
 		LeaderElection:                *elect,
 		LeaderElectionID:              lease,
 		LeaderElectionNamespace:       settings.Namespace,
 		LeaderElectionReleaseOnCancel: true,
-	}
-	if *metricsSecure {
-		base.Metrics = startup.SecureMetrics(*metricsAddress, "/etc/tls/private")
 	}
 	ctx := startup.Context()
 	mgr, err := storage.NewManager(ctx, cluster, base, storage.Options{
