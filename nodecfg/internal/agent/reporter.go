@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,8 @@ const (
 	resource = "nodeconfigstates"
 	// writeTimeout keeps an unreachable API server from holding up work on the node.
 	writeTimeout = 5 * time.Second
+	// dialTimeout is short because a new node's agent races kube-proxy, and a connection that wins never completes.
+	dialTimeout = 3 * time.Second
 )
 
 // reporter follows the node's NodeConfigState and writes its status. It is on a bare REST client, because
@@ -44,6 +47,7 @@ func newReporter(ctx context.Context, config *rest.Config, node string, nudge fu
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
+	config.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientFor(config)
