@@ -19,15 +19,17 @@ const (
 
 func TestABadChangeIsRolledBackAndGoesNoFurther(t *testing.T) {
 	s := alone(t, 2)
-	files := s.nodes[0].files()
-	spared := s.nodes[1].untouched()
+	tried, spared := s.nodes[0], s.nodes[1]
+	files := map[string]string{tried.Name: tried.files(), spared.Name: spared.files()}
+	untouched := map[string]func(){tried.Name: tried.untouched(), spared.Name: spared.untouched()}
 	start := time.Now()
 	c := s.apply("main", fatal)
+	key := client.ObjectKeyFromObject(c)
 
 	// nmstate/kubernetes-nmstate#474: a node that is down must not drop out of the count.
 	s.Throughout("the status claims no success", func() error {
 		var seen v1alpha1.NodeConfig
-		err := s.Client.Get(s.Context(), client.ObjectKeyFromObject(c), &seen)
+		err := s.Client.Get(s.Context(), key, &seen)
 		if status := seen.Status; status.ObservedGeneration > 0 && (meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) || status.Nodes != 2 || status.Updated > 0) {
 			return fmt.Errorf("it is %+v", status)
 		}
@@ -35,11 +37,15 @@ func TestABadChangeIsRolledBackAndGoesNoFurther(t *testing.T) {
 	}, func() {
 		c.await(v1alpha1.ReasonHalted, kubeletsError)
 		printTime("A change that stops kubelet was rolled back and reported", start)
-		s.nodes[1].awaitPhase(v1alpha1.Waiting, v1alpha1.ReasonHalted)
+		// The first turn goes to whichever agent previews the change first.
+		if c.Status.Halt.Node == spared.Name {
+			tried, spared = spared, tried
+		}
+		spared.awaitPhase(v1alpha1.Waiting, v1alpha1.ReasonHalted)
 	})
-	s.nodes[0].expectMaxPods(110)
-	s.expect("the files", s.nodes[0].files(), files)
-	spared()
+	tried.expectMaxPods(110)
+	s.expect("the files", tried.files(), files[tried.Name])
+	untouched[spared.Name]()
 
 	s.apply("main", "maxUnavailable: 100%%, kubelet: {maxPods: 66}").await(v1alpha1.ReasonRolledOut)
 	for _, n := range s.nodes {
