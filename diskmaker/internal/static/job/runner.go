@@ -103,6 +103,9 @@ func (r *Runner) viable(job *batchv1.Job) bool {
 func running(job *batchv1.Job) bool { return ptr.Deref(job.Status.Ready, 0) > 0 }
 
 func (r *Runner) awaitEnd(ctx context.Context, job *batchv1.Job) error {
+	if job.Status.Succeeded > 0 {
+		return nil
+	}
 	last, err := r.await(ctx, job, func(now *batchv1.Job) bool { return now.Status.Succeeded+now.Status.Failed > 0 }, running)
 	switch {
 	case errors.Is(err, errStalled):
