@@ -9,7 +9,7 @@ import (
 )
 
 // burnIn writes blocks from end to end of each disk, reads them back and zeroes them. It refuses a
-// disk that is mounted, or has anything in those blocks.
+// disk that has anything in those blocks. An exclusive open could collide with diskmaker's probe.
 func burnIn(pattern string) error {
 	const owner = "burn-in"
 	paths, err := filepath.Glob(pattern)
@@ -22,7 +22,7 @@ func burnIn(pattern string) error {
 	zeros := make([]byte, marker.Size)
 	for _, path := range paths {
 		disk := volumeAt(path)
-		err := disk.withMarkers(owner, os.O_RDONLY|os.O_EXCL, func(file *os.File, _ int, offset int64) error {
+		err := disk.withMarkers(owner, os.O_RDONLY, func(file *os.File, _ int, offset int64) error {
 			return expect(file, offset, zeros)
 		})
 		if err != nil {
