@@ -2,6 +2,7 @@ package nodecfg_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -34,10 +35,15 @@ func TestDriftIsRepairedAndDeletionRestoresTheNode(t *testing.T) {
 	s.expect("the sysctl", n.Exec("sysctl", "-n", sysctl), "31")
 
 	files := n.files()
-	n.sh(`sysctl -w "$1=5"; sed -i s/50/51/ "$2"`, sysctl, dropIn)
-	n.awaitState("to report the drift", func(state *v1alpha1.NodeConfigState) bool {
-		return state.Status.Drift != nil && hasAll(fmt.Sprint(state.Status.Drift.What), "50-nodekit.conf", sysctl)
-	})
+	// One at a time, since the status names only the last repair.
+	drift := func(script, what string) {
+		n.sh(script, what)
+		n.awaitState("to report the drift of "+what, func(state *v1alpha1.NodeConfigState) bool {
+			return state.Status.Drift != nil && slices.Contains(state.Status.Drift.What, what)
+		})
+	}
+	drift(`sysctl -w "$1=5"`, sysctl)
+	drift(`sed -i s/50/51/ "$1"`, dropIn)
 	s.expect("the files", n.files(), files)
 	s.expect("the sysctl", n.Exec("sysctl", "-n", sysctl), "31")
 

@@ -91,7 +91,7 @@ func TestTheOldProvisionersPVsAreAdopted(t *testing.T) {
 		s.Await(released, "it to be released", func() bool { return released.Status.Phase == corev1.VolumeReleased })
 
 		s.install()
-		held := s.told(released.Name, "VolumeHeld", "already Released")
+		held := s.told(released.Name, "VolumeHeld", "already Released", "=wipe:")
 		s.stays(free, corev1.VolumeAvailable)
 		s.stays(bound, corev1.VolumeBound)
 		s.wantIntact(disks["bound"].Markers())

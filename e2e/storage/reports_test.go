@@ -115,9 +115,12 @@ func (s *story) awaitProblem(pv *corev1.PersistentVolume, state report.VolumeSta
 	}).Problem.Message
 }
 
+// awaitHeld waits for the hold's code too, which a new agent gives only once it has probed the disk.
 func (s *story) awaitHeld(pv *corev1.PersistentVolume) string {
 	s.Helper()
-	return s.awaitProblem(pv, report.VolumeHeld, report.ReasonHeld)
+	return s.awaitVolume(pv.Name, "to be held for a decision", func(v report.Volume) bool {
+		return v.State == report.VolumeHeld && v.Problem != nil && v.Problem.Code == report.ReasonHeld && v.Hold != ""
+	}).Problem.Message
 }
 
 // awaitFlag waits until the PV itself shows a problem.

@@ -215,7 +215,7 @@ func TestAnAPIErrorIsNotTakenForAbsence(t *testing.T) {
 		}
 		return next.RoundTrip(request)
 	})
-	r.phase(pv, corev1.VolumeReleased)
+	r.phase(pv.DeepCopy(), corev1.VolumeReleased)
 	r.reported(pv.Name, report.VolumeCleaning, report.ReasonCleanFailed)
 	r.expectMarkers(d, looptest.Markers)
 	r.interceptWith(nil)

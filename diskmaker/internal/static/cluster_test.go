@@ -126,6 +126,8 @@ func (r *rig) hold(entry string) *corev1.PersistentVolume {
 	r.release(pv)
 	r.must(admin.Delete(r.Context(), pv))
 	r.recorded(pv.Name, ledger.Held)
+	// The copy on the node is saved after the Node's record, and before this is said.
+	r.logged("it is held because")
 	return pv
 }
 

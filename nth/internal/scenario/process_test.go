@@ -40,6 +40,8 @@ func (s *story) launch(env ...string) *process {
 		beHandler + "=1", "KUBECONFIG=" + kubeconfig, "NODE_NAME=elsewhere", "NAMESPACE=default", "POD_NAME=" + s.namespace, "JSON_LOGGING=true",
 		"ENABLE_SQS_TERMINATION_DRAINING=true", "ENABLE_PROBES_SERVER=true", "PROBES_SERVER_PORT=0", "PROMETHEUS_SERVER_PORT=0",
 		"GORACE=atexit_sleep_ms=0",
+		// Ports are reused, and a handler resumes the drains of any other that had its queue's URL.
+		"QUEUE_URL=" + strings.Replace(s.aws.QueueURL, s.aws.URL, s.aws.URL+"/"+s.namespace, 1),
 	}, env)
 	s.must(p.cmd.Start())
 	go func() {

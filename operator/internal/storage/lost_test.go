@@ -151,6 +151,7 @@ func TestManyLostNodesHalt(t *testing.T) {
 	op := f.start()
 	op.awaitMetric("nodekit_lost_volumes", map[string]float64{"halted": 3, "waiting": 1})
 	f.awaitEvent(a, "LostVolumeHalted", "kubectl label --overwrite pv @-a nodekit.dev/lost=confirmed")
+	await(f, "@-unused", stage, "waiting")
 
 	// The first node to return doesn't doom the others.
 	op.elapse(time.Hour)

@@ -77,7 +77,7 @@ func TestOpenShiftAndPrometheus(t *testing.T) {
 	op := f.start()
 	defer op.stop()
 	set := f.create(setManifest("fast", "storageClassName: @-fast"))
-	f.create(discoveryManifest("auto-discover-devices", ""))
+	discovery := f.create(discoveryManifest("auto-discover-devices", ""))
 	f.awaitMonitoring("ServiceMonitor", "local-storage-discovery-metrics")
 	monitor, rules := f.awaitMonitoring("ServiceMonitor", "local-storage-diskmaker-metrics"), f.awaitMonitoring("PrometheusRule", "local-storage-operator")
 	selector, _, _ := unstructured.NestedStringMap(monitor.Object, "spec", "selector", "matchLabels")
@@ -95,6 +95,8 @@ func TestOpenShiftAndPrometheus(t *testing.T) {
 		}
 	}
 
+	f.awaitCondition(set, "DaemonSetsAvailable=False NotScheduled")
+	f.awaitCondition(discovery, "Progressing=False Starting")
 	op.runPasses()
 	before, _, _ := op.seen()
 	op.runPasses()
