@@ -17,6 +17,7 @@ func main() {
 	flag.StringVar(&s.Subject, "subject", "", "what to time: "+strings.Join(storagebench.Subjects, ", ")+", or a manifest's absolute path (default: each of the named ones)")
 	flag.StringVar(&s.Image, "image", "", "absolute path of an OCI archive to run in place of nodekit's diskmaker")
 	flag.StringVar(&s.Cases, "cases", strings.Join(storagebench.Cases(), ","), "the cases to run")
+	flag.BoolVar(&s.Policies, "policies", true, "install the chart's admission policies, for set and volume")
 	flag.StringVar((*string)(&s.Figures), "json", "", figure.Usage)
 	flag.Parse()
 	if s.Subject != "" {

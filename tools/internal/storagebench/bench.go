@@ -33,8 +33,10 @@ type Settings struct {
 	// Image is an OCI archive for the manifest to use, in place of nodekit's.
 	Image string
 	// Cases is a list of Cases, with commas.
-	Cases   string
-	Figures figure.File
+	Cases string
+	// Policies turns on the admission policies, for the subjects that the chart installs.
+	Policies bool
+	Figures  figure.File
 }
 
 type benchCase struct {
@@ -87,7 +89,8 @@ func Run(settings Settings) int {
 	}
 	suite := &harness.Suite{Name: "bench", Workers: 1, Images: []harness.Image{image}}
 	if settings.Subject == "set" || settings.Subject == "volume" {
-		suite.Images, suite.Chart = append(suite.Images, harness.Operator), &harness.Chart{}
+		suite.Images = append(suite.Images, harness.Operator)
+		suite.Chart = &harness.Chart{Values: fmt.Sprintf("admissionPolicy: {enabled: %t}", settings.Policies)}
 	}
 	return suite.Script(sandbox.Temporary, func(s *harness.Story) {
 		b := &bench{Story: s, settings: settings, node: s.Worker(0), manifest: manifest, image: s.Image(image)}
