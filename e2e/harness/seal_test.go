@@ -76,3 +76,15 @@ func TestHostDisksAreHidden(t *testing.T) {
 	expectOnlyDisks(s, s.Worker(0), disk.Path())
 	expectOnlyDisks(s, s.Worker(1))
 }
+
+// No namespace confines these, and with kubelet's values any kernel oops reboots the host.
+func TestKubeletsSysctlsStayInTheNode(t *testing.T) {
+	s := suite.Parallel(t)
+	for _, node := range append(s.Workers(), s.ControlPlane()) {
+		for name, want := range map[string]string{"kernel/panic": "10", "kernel/panic_on_oops": "1", "vm/overcommit_memory": "1"} {
+			path := "/proc/sys/" + name
+			expect(s, path+" on "+node.Name, node.Exec("cat", path), want)
+			expect(s, "its filesystem", node.Exec("stat", "--file-system", "--format=%T", path), "tmpfs")
+		}
+	}
+}

@@ -18,6 +18,13 @@ cp -R /nodekit/dev/. /dev/
 cat /proc/sys/kernel/random/uuid >/run/nodekit-boot-id
 mount --bind /run/nodekit-boot-id /proc/sys/kernel/random/boot_id
 
+# kubelet would set these for the whole host, which would then reboot on any kernel oops.
+for setting in kernel/panic kernel/panic_on_oops vm/overcommit_memory vm/panic_on_oom; do
+	copy=/run/nodekit-${setting#*/}
+	cat "/proc/sys/$setting" >"$copy"
+	mount --bind "$copy" "/proc/sys/$setting"
+done
+
 # Lowering an OOM score takes CAP_SYS_RESOURCE, which not every host has.
 sed -i 's/restrict_oom_score_adj = false/restrict_oom_score_adj = true/' /etc/containerd/config.toml
 
