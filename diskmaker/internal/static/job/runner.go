@@ -103,9 +103,6 @@ func (r *Runner) viable(job *batchv1.Job) bool {
 func running(job *batchv1.Job) bool { return ptr.Deref(job.Status.Ready, 0) > 0 }
 
 func (r *Runner) awaitEnd(ctx context.Context, job *batchv1.Job) error {
-	if job.Status.Succeeded > 0 {
-		return nil
-	}
 	last, err := r.await(ctx, job, func(now *batchv1.Job) bool { return now.Status.Succeeded+now.Status.Failed > 0 }, running)
 	switch {
 	case errors.Is(err, errStalled):
@@ -124,6 +121,9 @@ func (r *Runner) awaitEnd(ctx context.Context, job *batchv1.Job) error {
 
 // await watches a Job until it is done, or is gone, which gives nil. It runs out of patience unless the Job is working.
 func (r *Runner) await(ctx context.Context, job *batchv1.Job, done, working func(*batchv1.Job) bool) (*batchv1.Job, error) {
+	if done(job) {
+		return job, nil
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	news := make(chan *batchv1.Job)
