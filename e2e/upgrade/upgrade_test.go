@@ -49,6 +49,13 @@ func TestUpgradeKeepsLiveData(t *testing.T) {
 		s.Step("Upgraded", s.upgrade)
 		s.Step("Each component has done new work", s.workAgain)
 	})
+	s.Eventually("the hold to have its code again", func() error {
+		now, err := s.readObjects()
+		if err != nil {
+			return err
+		}
+		return differs("the holds", before.Holds, now.Holds)
+	})
 
 	s.Step("No byte has changed, no job has rerun, and no kubelet has restarted", func() {
 		s.Must(differs("the machines", onMachines, s.readMachines()))
