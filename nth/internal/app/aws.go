@@ -72,7 +72,7 @@ func (a *app) prepareQueue(ctx context.Context) (listener, error) {
 		hear(listening, work)
 	}
 	if a.allowed.lease {
-		return a.whileLeading(source.Origin(), listen)
+		return a.whileLeading(listen)
 	}
 	return listen, nil
 }

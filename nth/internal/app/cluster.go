@@ -79,7 +79,7 @@ func (a *app) checkRights(ctx context.Context, reviews typedauthorization.SelfSu
 		{Feature: &a.allowed.watchNodes, Resources: list("nodes"), Verbs: list("watch"), Without: "they are listed instead"},
 		{Feature: &a.allowed.watchPods, Resources: list("pods"), Verbs: list("watch"), Without: "they are polled instead"},
 		{
-			Feature: &a.allowed.lease, Group: "coordination.k8s.io", Namespace: namespace,
+			Feature: &a.allowed.lease, Group: "coordination.k8s.io", Namespace: namespace, Name: a.leaseName(),
 			Resources: list("leases"), Verbs: list("get", "create", "update"), Without: "every replica is active",
 		},
 		{Feature: &a.allowed.events, Resources: list("events"), Verbs: list("create"), Without: "EMIT_KUBERNETES_EVENTS is off"},

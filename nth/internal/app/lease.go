@@ -11,11 +11,16 @@ import (
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"nodekit.dev/nodekit/nth/internal/aws/queue"
 )
+
+// leaseName is worked out by the chart too, which grants only this lease.
+func (a *app) leaseName() string { return "nodekit-nth-" + queue.Origin(a.Queue.URL) }
 
 // whileLeading listens only while it holds the queue's lease. Work that has begun goes on
 // if the lease is lost: two handlers are safe together, and the lease only saves them effort.
-func (a *app) whileLeading(origin string, listen listener) (listener, error) {
+func (a *app) whileLeading(listen listener) (listener, error) {
 	// Outside any rate limit, so that a storm doesn't cost the lease.
 	client, err := coordination.NewForConfig(a.cluster)
 	if err != nil {
@@ -25,7 +30,7 @@ func (a *app) whileLeading(origin string, listen listener) (listener, error) {
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
 			Client:    client,
-			LeaseMeta: metav1.ObjectMeta{Namespace: a.Rules.OwnNamespace, Name: "nodekit-nth-" + origin},
+			LeaseMeta: metav1.ObjectMeta{Namespace: a.Rules.OwnNamespace, Name: a.leaseName()},
 			// The pod's name lets a restarted container lead again at once.
 			LockConfig: resourcelock.ResourceLockConfig{Identity: cmp.Or(a.Rules.OwnName, rand.Text())},
 		},

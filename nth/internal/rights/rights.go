@@ -17,6 +17,8 @@ import (
 type Need struct {
 	Group, Namespace string
 	Resources, Verbs []string
+	// Name is the one object that is needed. Empty means all.
+	Name string
 	// Without says what happens if it is refused.
 	Without string
 	// Feature is checked only if it is true, and is set to false if the need is refused.
@@ -47,9 +49,14 @@ func Check(ctx context.Context, reviews typedauthorization.SelfSubjectAccessRevi
 func (n Need) allowed(ctx context.Context, reviews typedauthorization.SelfSubjectAccessReviewInterface) (bool, error) {
 	for _, resource := range n.Resources {
 		for _, verb := range n.Verbs {
-			review, err := reviews.Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Group: n.Group, Namespace: n.Namespace, Resource: resource, Verb: verb},
-			}}, metav1.CreateOptions{})
+			request := &authorizationv1.ResourceAttributes{Group: n.Group, Namespace: n.Namespace, Resource: resource, Verb: verb}
+			// A create is authorized before its name is known.
+			if verb != "create" {
+				request.Name = n.Name
+			}
+			review, err := reviews.Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: request},
+			}, metav1.CreateOptions{})
 			if err != nil || !review.Status.Allowed {
 				return false, err
 			}

@@ -113,7 +113,9 @@ func connect() (err error) {
 }
 
 func grant(ctx context.Context) error {
-	objects, err := render(`nth: {enabled: true, enableSqsTerminationDraining: true, queueURL: x, emitKubernetesEvents: true, deleteBlockedPods: true}`)
+	// Each story has another queue, so the chart must not name the lease.
+	objects, err := render(`nth: {enabled: true, enableSqsTerminationDraining: true, emitKubernetesEvents: true, deleteBlockedPods: true,
+  queueURL: x, extraEnv: [{name: QUEUE_URL, valueFrom: {secretKeyRef: {name: queue, key: url}}}]}`)
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,11 @@ type process struct {
 	ended chan struct{}
 }
 
+// queueURL is the story's alone: ports are reused, and a handler resumes the drains of any other that had its queue's URL.
+func (s *story) queueURL() string {
+	return strings.Replace(s.aws.QueueURL, s.aws.URL, s.aws.URL+"/"+s.namespace, 1)
+}
+
 // launch starts a handler in queue mode, unless env says otherwise.
 func (s *story) launch(env ...string) *process {
 	s.Helper()
@@ -40,8 +45,7 @@ func (s *story) launch(env ...string) *process {
 		beHandler + "=1", "KUBECONFIG=" + kubeconfig, "NODE_NAME=elsewhere", "NAMESPACE=default", "POD_NAME=" + s.namespace, "JSON_LOGGING=true",
 		"ENABLE_SQS_TERMINATION_DRAINING=true", "ENABLE_PROBES_SERVER=true", "PROBES_SERVER_PORT=0", "PROMETHEUS_SERVER_PORT=0",
 		"GORACE=atexit_sleep_ms=0",
-		// Ports are reused, and a handler resumes the drains of any other that had its queue's URL.
-		"QUEUE_URL=" + strings.Replace(s.aws.QueueURL, s.aws.URL, s.aws.URL+"/"+s.namespace, 1),
+		"QUEUE_URL=" + s.queueURL(),
 	}, env)
 	s.must(p.cmd.Start())
 	go func() {

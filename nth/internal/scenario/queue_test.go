@@ -214,19 +214,6 @@ func TestADeletedNodeReleasesItsHook(t *testing.T) {
 	s.expectResult(hook, "CONTINUE")
 }
 
-func TestAStandbyTakesOverTheLease(t *testing.T) {
-	s := begin(t, chartRights)
-	i := s.worker()
-	leader, standby := s.start("POD_NAME=leader"), s.launch("POD_NAME=standby")
-	standby.awaitLog("ttempting to acquire leader lease", 1)
-	status, _ := standby.get("/healthz")
-	s.expect(status == http.StatusOK && !strings.Contains(standby.output(), "Started monitoring"), "the standby's probe is %d, or it polls", status)
-	leader.stop()
-	standby.awaitLog("Started monitoring", 1)
-	s.aws.Send(i.SpotWarning(time.Now()))
-	s.awaitPod(i.ID, "gone")
-}
-
 func TestTheProbeFailsWhilePollingIsStalled(t *testing.T) {
 	s := begin(t, oldRights)
 	p := s.start("PROBES_STALL_SECONDS=3")

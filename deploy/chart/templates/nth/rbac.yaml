@@ -30,8 +30,14 @@ metadata:
 {{- end }}
 {{ include "nodekit.grant" (dict "root" . "account" $account "name" "nth" "kind" "ClusterRole" "rules" $rules) }}
 {{- if $v.enableSqsTerminationDraining }}
-{{- $lease := fromYaml "{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}" }}
-{{ include "nodekit.grant" (dict "root" . "account" $account "name" "nth" "kind" "Role" "rules" (list $lease)) }}
+{{- $create := fromYaml "{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}" }}
+{{- $hold := fromYaml "{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update]}" }}
+{{- /* The handler names its lease after the queue, which the chart can't know if the pod fills it in. */}}
+{{- $url := toString $v.queueURL | trim }}
+{{- $known := not (contains "$" $url) }}
+{{- range $v.extraEnv }}{{ if eq .name "QUEUE_URL" }}{{ $known = false }}{{ end }}{{ end }}
+{{- if $known }}{{ $_ := set $hold "resourceNames" (list (print "nodekit-nth-sqs-" (sha256sum $url | trunc 8))) }}{{ end }}
+{{ include "nodekit.grant" (dict "root" . "account" $account "name" "nth" "kind" "Role" "rules" (list $create $hold)) }}
 {{- end }}
 {{- end }}
 {{- end }}

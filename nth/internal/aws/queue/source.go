@@ -81,7 +81,10 @@ func New(config aws.Config, options Options) *Source {
 }
 
 // Origin implements notice.Source.
-func (s *Source) Origin() string { return fmt.Sprintf("sqs-%.4x", sha256.Sum256([]byte(s.URL))) }
+func (s *Source) Origin() string { return Origin(s.URL) }
+
+// Origin is a short name for the queue at url.
+func Origin(url string) string { return fmt.Sprintf("sqs-%.4x", sha256.Sum256([]byte(url))) }
 
 // Listen implements notice.Source.
 func (s *Source) Listen(listening, work context.Context, h notice.Handler) {
