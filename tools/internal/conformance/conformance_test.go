@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -73,7 +74,7 @@ func (r rig) must(err error) {
 
 func (r rig) run(s Settings, env ...string) bool {
 	r.Helper()
-	s.Out, s.Faults = r.out, 50
+	s.Out, s.Faults = r.out, max(s.Faults, 50)
 	r.repo.Env = append(env, r.repo.Env...)
 	passed, err := Run(r.Context(), r.repo, s)
 	r.must(err)
@@ -123,12 +124,39 @@ func TestEveryStageRunsThoughOneFails(t *testing.T) {
 	r.expect(results.Passed, map[string]results.Status{
 		"suites packages 1.33.4": results.Failed, "suites nth 1.33.4": results.Failed, "suites storage 1.33.4": results.Failed,
 	})
-	r.expectIn(r.state+"/calls", "--nocache_test_results", "--test_arg=-faults=50 --test_arg=-seed=7 --test_timeout=14400",
+	r.expectIn(r.state+"/calls", "--nocache_test_results", "--test_arg=-faults=50 --test_arg=-seed=7 --test_timeout=3600",
 		"old run bazel build", "new demo \n", "new demo --down", "new run bazel clean --expunge", "//deploy:release", "edited reproduce")
 	r.expectIn(r.out+"/logs/suites-nth-1.33.4/p/objects.yaml", "saved")
 	r.expectIn(r.out+"/report.html", "got 1", "it broke", "<pre>no loss\n</pre>", "promise 1: caught", "speed", "-dirty", "&#39;-bench-flag=nth:-env=A=b c&#39;")
 	r.expectIn(r.out+"/junit.xml", `<testsuites tests="13" failures="3" skipped="0">`)
 	r.expectIn(r.state+"/meanwhile.json", "no loss", "has not finished")
+}
+
+func TestChaosRunsInRoundsUntilOneFails(t *testing.T) {
+	round := regexp.MustCompile(`-faults=(\d+) --test_arg=-seed=(\d+)`)
+	for _, c := range []struct {
+		faults int
+		fail   string
+		// want has each round's faults and seed.
+		want []string
+	}{
+		{faults: 250, want: []string{"250 7"}},
+		{faults: 251, want: []string{"125 7", "126 8"}},
+		{faults: 1000, want: []string{"250 7", "250 8", "250 9", "250 10"}},
+		{faults: 1000, fail: "-seed=8", want: []string{"250 7", "250 8"}},
+	} {
+		r := newRig(t)
+		passed := r.run(Settings{Stages: []string{"chaos"}, Faults: c.faults, Seed: 7}, "FAIL="+c.fail)
+		calls, err := os.ReadFile(r.state + "/calls")
+		r.must(err)
+		var got []string
+		for _, match := range round.FindAllStringSubmatch(string(calls), -1) {
+			got = append(got, strings.Join(match[1:], " "))
+		}
+		if passed != (c.fail == "") || !cmp.Equal(got, c.want) {
+			t.Errorf("%+v: passed is %t, after the rounds %q", c, passed, got)
+		}
+	}
 }
 
 func TestPartsAddUp(t *testing.T) {

@@ -14,7 +14,7 @@ const (
 	outputLimit  = 8 << 10
 	lineLimit    = 1 << 10
 	outputsKept  = 10
-	summaryLines = 100
+	summaryLines = 200
 )
 
 // unprintable matches terminals' escapes, and control characters such as those that frame go test's lines.

@@ -65,13 +65,22 @@ func benchmark(name string, flags []string) func(context.Context, *attempt) erro
 	}
 }
 
+// chaos runs in rounds, each with a new cluster and the next seed, so that a failure is quick to replay.
 func chaos(faults int, seed uint64) func(context.Context, *attempt) error {
+	const roundFaults, roundSeconds = 250, 3600
 	return func(ctx context.Context, a *attempt) error {
 		a.summaryPrefix = "chaos: "
-		const nightlySeconds = 4 * 3600
-		return a.bazelTest(ctx, "//e2e/chaos:chaos_test", "--test_output=streamed",
-			fmt.Sprint("--test_arg=-faults=", faults), fmt.Sprint("--test_arg=-seed=", seed),
-			fmt.Sprint("--test_timeout=", max(nightlySeconds, nightlySeconds*faults/NightlyFaults)))
+		rounds := 1 + (faults-1)/roundFaults
+		for round := range rounds {
+			// Even shares, since a round of a few faults would fail for too little work.
+			err := a.bazelTest(ctx, "//e2e/chaos:chaos_test", "--test_output=streamed",
+				fmt.Sprint("--test_arg=-faults=", (faults+round)/rounds), fmt.Sprint("--test_arg=-seed=", seed+uint64(round)),
+				fmt.Sprint("--test_timeout=", roundSeconds))
+			if err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 }
 
