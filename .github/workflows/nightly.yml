@@ -8,7 +8,7 @@ on:
       upgrade-from:
         description: The commit or tag to upgrade from. Empty means the last release
       seed:
-        description: The chaos run's seed. Empty means a new one
+        description: The seed of the chaos run's first round. Empty means a new one
 
 permissions:
   contents: read

@@ -80,7 +80,7 @@ func (a *app) checkRights(ctx context.Context, reviews typedauthorization.SelfSu
 		{Feature: &a.allowed.watchPods, Resources: list("pods"), Verbs: list("watch"), Without: "they are polled instead"},
 		{
 			Feature: &a.allowed.lease, Group: "coordination.k8s.io", Namespace: namespace, Name: a.leaseName(),
-			Resources: list("leases"), Verbs: list("get", "create", "update"), Without: "every replica is active",
+			Resources: list("leases"), Verbs: list("get", "create", "update"), Without: "every replica is active without " + a.leaseName(),
 		},
 		{Feature: &a.allowed.events, Resources: list("events"), Verbs: list("create"), Without: "EMIT_KUBERNETES_EVENTS is off"},
 		{Feature: &a.Rules.DeleteBlocked, Resources: list("pods"), Verbs: list("delete"), Without: "DELETE_BLOCKED_PODS is off"},

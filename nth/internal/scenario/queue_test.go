@@ -87,7 +87,7 @@ func TestEveryKindOfNoticeLeavesItsMarks(t *testing.T) {
 			s.must(json.Unmarshal([]byte(line), &entry))
 			if entry.Level != "info" {
 				warnings++
-				for _, right := range []string{"watch nodes", "watch pods", "leases", "sqs:ChangeMessageVisibility"} {
+				for _, right := range []string{"watch nodes", "watch pods", "leases", "nodekit-nth-sqs-", "sqs:ChangeMessageVisibility"} {
 					s.expect(strings.Contains(entry.Missing, right), "%s is not named in %s", right, line)
 				}
 			}

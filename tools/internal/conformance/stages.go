@@ -66,6 +66,7 @@ func benchmark(name string, flags []string) func(context.Context, *attempt) erro
 }
 
 // chaos runs in rounds, each with a new cluster and the next seed, so that a failure is quick to replay.
+// Much longer rounds have ended with the machine down: see docs/chaos.md.
 func chaos(faults int, seed uint64) func(context.Context, *attempt) error {
 	const roundFaults, roundSeconds = 250, 3600
 	return func(ctx context.Context, a *attempt) error {
