@@ -75,6 +75,8 @@ nth:
   - alert: NodekitNoticesUnreadable
     expr: sum by (event_error_where) (rate(events_error_total{namespace=~"$NAMESPACES"}[5m])) > 0
     for: 10m
+    # The liveness probe restarts a handler that can't read, and the back-off leaves gaps of five minutes.
+    keep_firing_for: 10m
     labels: {severity: critical}
     annotations:
       summary: The termination handler can't read its notices

@@ -128,6 +128,19 @@ tests:
             exp_annotations:
               summary: "The termination handler can't read its notices"
               description: "queue keeps failing, so a node may be taken away undrained."
+  - name: a handler that its probe keeps restarting
+    interval: 1m
+    input_series:
+      - {series: 'events_error_total{namespace="nodekit", event_error_where="queue"}', values: 0+1x11 stale _x4 1 2 stale _x4 1 2 stale _x4 1 2 stale}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: NodekitNoticesUnreadable, exp_alerts: []}
+      - eval_time: 30m
+        alertname: NodekitNoticesUnreadable
+        exp_alerts:
+          - exp_labels: {severity: critical, event_error_where: queue}
+            exp_annotations:
+              summary: "The termination handler can't read its notices"
+              description: "queue keeps failing, so a node may be taken away undrained."
   - name: one replica is enough, and a controller with no target is down
     interval: 1m
     input_series:
