@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,6 +33,16 @@ func (s *Story) TryApply(manifest string, args ...any) ([]client.Object, error) 
 		s.applied = append(s.applied, object.DeepCopyObject().(client.Object))
 	}
 	return objects, err
+}
+
+// Example reads a file of deploy/examples. The test's data must list //deploy/examples.
+func (s *Story) Example(name string) string {
+	s.Helper()
+	file, err := runfile("deploy/examples/" + name)
+	s.Must(err)
+	text, err := os.ReadFile(file)
+	s.Must(err)
+	return string(text)
 }
 
 // Create creates an object, which is deleted when the story ends.

@@ -91,12 +91,18 @@ func (s *Story) Claim(class string, mode corev1.PersistentVolumeMode) *Claim {
 // ClaimPV claims one particular PV, and waits until it is bound. It needs no pod.
 func (s *Story) ClaimPV(pv *corev1.PersistentVolume) *Claim {
 	s.Helper()
-	c := s.claim(corev1.PersistentVolumeClaimSpec{
+	c := s.RequestPV(pv)
+	c.PV()
+	return c
+}
+
+// RequestPV is ClaimPV without the wait.
+func (s *Story) RequestPV(pv *corev1.PersistentVolume) *Claim {
+	s.Helper()
+	return s.claim(corev1.PersistentVolumeClaimSpec{
 		StorageClassName: &pv.Spec.StorageClassName, VolumeMode: pv.Spec.VolumeMode,
 		VolumeName: pv.Name, AccessModes: pv.Spec.AccessModes,
 	})
-	c.PV()
-	return c
 }
 
 func (s *Story) claim(spec corev1.PersistentVolumeClaimSpec) *Claim {

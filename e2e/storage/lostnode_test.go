@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -78,5 +79,13 @@ func TestNodeIsLostAndComesBack(t *testing.T) {
 	s.awaitProblem(bob.pv, report.VolumeCleaning, report.ReasonDifferentDisk)
 	s.expectData(exchanged, "stranger")
 	s.expectPVs(corev1.VolumeAvailable, corev1.VolumeReleased)
+	s.expectIntact(retained)
+
+	// The plugin's command is refused if the PV changes, so the operator and the agent must have done with it.
+	s.Await(retained.pv, "the Retain PV to be held, and no longer lost", func() bool {
+		return retained.pv.Labels[lostLabel] == "" && strings.Contains(retained.pv.Annotations["nodekit.dev/problem"], "=wipe:")
+	})
+	s.reclaim(&retained)
+	s.awaitInUse(retained)
 	s.expectIntact(retained)
 }

@@ -18,7 +18,7 @@ func TestWhyIsMyClaimPending(t *testing.T) {
 		{fits, "nodeName: serving", cli.Found, []string{"skips the scheduler"}},
 		{fits, "nodeSelector: {kubernetes.io/hostname: joining}", cli.Found, []string{"on serving, which the nodeSelector", `join gate \(JobFailed\)`}},
 		{fits + ", volumeMode: Block", "", cli.Found, []string{"volumeMode Block, not Filesystem"}},
-		{fits + ", volumeName: pv-bound", "", cli.Found, []string{"belongs to another claim, shop/data-db-0"}},
+		{fits + ", volumeName: pv-bound", "", cli.Found, []string{"belongs to another claim, shop/data-db-0", "!kubectl patch"}},
 		{"storageClassName: fsat, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}", "", cli.Found, []string{"fsat does not exist", "The classes are: fast"}},
 		{"accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}", "", cli.Found, []string{"names no class"}},
 		{"storageClassName: fast, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}", "nodeSelector: {pool: db}", cli.Found,

@@ -96,6 +96,19 @@ func (q claimInquiry) terminating() {
 	q.doubt("whether a pod keeps it", q.Pods.Gap)
 }
 
+// taken covers a PV that names another claim.
+func (q claimInquiry) taken(pv *corev1.PersistentVolume) finding.Finding {
+	other := pv.Spec.ClaimRef
+	f := finding.New(finding.Problem, "VolumeTaken", "It names the PV %s, which belongs to another claim, %s/%s (UID %s).", pv.Name, other.Namespace, other.Name, other.UID)
+	if d := q.disk(pv.Name); pv.Status.Phase != corev1.VolumeReleased || (d != nil && d.State == disks.Cleaning) {
+		return f.Do("Create this claim anew, without volumeName.")
+	}
+	// With no claimRef, any claim could bind the data. Retain rules out a clean while the phase lags, and the version a later tenant's PV.
+	patch := fmt.Sprintf(`{"metadata":{"resourceVersion":%q},"spec":{"persistentVolumeReclaimPolicy":"Retain","claimRef":{"namespace":%q,"name":%q,"uid":%q}}}`,
+		pv.ResourceVersion, q.claim.Namespace, q.claim.Name, q.claim.UID)
+	return f.Do("That claim is gone. Create this one anew without volumeName, or, if it may have that claim's data:", phrase.Kubectl("patch", "pv", pv.Name, "--type=merge", "-p", patch))
+}
+
 // named covers a claim that is bound, or that asks for one PV by name.
 func (q claimInquiry) named() {
 	name := q.claim.Spec.VolumeName
@@ -106,11 +119,10 @@ func (q claimInquiry) named() {
 		q.scheduling()
 	case pv == nil:
 		q.add(finding.New(finding.Problem, "VolumeMissing", "It names the PV %s, which does not exist.", name).
-			Do("If a node still holds the volume, create the PV again with the same name and path to get the data back. Otherwise delete the claim, and create it anew.",
+			Do("If a node still holds the volume, create the PV again as in deploy/examples/recovered-volume.yaml to get the data back. Otherwise delete the claim, and create it anew.",
 				phrase.Nodekit("explain", "pv", name)))
 	case pv.Spec.ClaimRef != nil && !volume.IsVolumeBoundToClaim(pv, q.claim):
-		q.add(finding.New(finding.Problem, "VolumeTaken", "It names the PV %s, which belongs to another claim, %s/%s (UID %s).", name, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name, pv.Spec.ClaimRef.UID).
-			Do("If that claim is gone and this one may have its data, remove the PV's spec.claimRef. Otherwise create this claim anew, without volumeName."))
+		q.add(q.taken(pv))
 	case q.claim.Status.Phase == corev1.ClaimBound:
 		q.bound(pv)
 	default:

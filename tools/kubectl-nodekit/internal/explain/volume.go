@@ -153,11 +153,12 @@ func (q *inquiry) phase(pv *corev1.PersistentVolume, d *disks.Disk) {
 			Do("If no clean begins, check that the agent runs.", podsOn(d.Node)))
 	case d.State == disks.Released && !impeded(d):
 		f := finding.New(finding.Problem, "Retained", "Its claim %s is gone, and the policy %s keeps the data.", d.Claim, policy)
+		const keep = "To get the data back, create a claim whose volumeName is this PV, and explain that claim. "
 		if d.Hold == "" {
-			q.add(f.Do("To let a new claim have the data, remove the PV's spec.claimRef. To have it cleaned, set the policy to Delete."))
+			q.add(f.Do(keep + "To have it cleaned, set the policy to Delete."))
 			return
 		}
-		q.add(f.Do("To let a new claim have the data, remove the PV's spec.claimRef. To destroy the data and offer the disk again:", phrase.Nodekit("volume", "release", pv.Name)))
+		q.add(f.Do(keep+"To destroy the data and offer the disk again:", phrase.Nodekit("volume", "release", pv.Name)))
 	case d.State == disks.Free:
 		q.add(finding.New(finding.OK, "Available", "It is free for a claim that asks for %s and %s.", modeOf(pv.Spec.VolumeMode), accessOf(pv.Spec.AccessModes)))
 	}

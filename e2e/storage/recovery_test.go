@@ -1,0 +1,52 @@
+package storage
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// These follow "Getting the data back" in docs/data-safety.md.
+
+func TestVanishedPVIsMadeAgainForItsClaim(t *testing.T) {
+	s := parallel(t)
+	disk := s.attach()
+	s.applySet("")
+	alice := s.moveIn("alice", disk)
+	claim := alice.claim.Object
+	s.ForceDelete(alice.pv)
+	s.awaitHeld(alice.pv)
+	s.Await(claim, "the claim to be Lost", func() bool { return claim.Status.Phase == corev1.ClaimLost })
+
+	s.Apply("%s", strings.NewReplacer(
+		"local-pv-1a2b3c4d", alice.pv.Name, "worker-1", s.node.Name, ": fast", ": "+s.ID, ": nodekit", ": "+namespace,
+		"/mnt/local-storage/fast/wwn-0x5000000000000001", alice.pv.Spec.Local.Path, "100Gi", alice.pv.Spec.Capacity.Storage().String(),
+		"shop", claim.Namespace, "data-db-0", claim.Name, "00000000-0000-0000-0000-000000000000", string(claim.UID),
+	).Replace(s.Example("recovered-volume.yaml")))
+
+	alice.pv = alice.claim.PV()
+	s.awaitInUse(alice)
+	s.expectIntact(alice)
+
+	// From here on it is a volume like any other.
+	s.patch(alice.pv, `{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}`)
+	alice.claim.Delete()
+	s.awaitCleaned(alice)
+}
+
+// reclaim gives a Released PV to a new claim, with the command that the plugin offers.
+func (s *story) reclaim(t *tenancy) {
+	s.Helper()
+	s.InstallPlugin()
+	t.claim = s.RequestPV(t.pv)
+	// It exits with an error, having found a problem.
+	advice, _ := s.TryKubectl("nodekit", "explain", "pvc", "-n", s.ID, t.claim.Object.Name)
+	command := regexp.MustCompile(`kubectl (patch .*) '(.*)'`).FindStringSubmatch(advice)
+	if command == nil {
+		s.Fatalf("%q offers no command", advice)
+	}
+	s.Kubectl(append(strings.Fields(command[1]), command[2])...)
+	t.pv = t.claim.PV()
+}
