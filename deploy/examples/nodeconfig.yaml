@@ -8,10 +8,10 @@ spec:
     matchLabels:
       example.com/pool: databases
   maxUnavailable: 10%
+  # A stock kubelet lacks --config-dir.
+  addConfigDir: true
   kubelet:
     maxPods: 250
-    evictionHard:
-      memory.available: 500Mi
   sysctls:
     net.core.somaxconn: "4096"
   labels:
