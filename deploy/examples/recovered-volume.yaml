@@ -18,6 +18,9 @@ spec:
   volumeMode: Block
   local:
     path: /mnt/local-storage/fast/wwn-0x5000000000000001
+    # A Filesystem volume needs its type, unless that is ext4.
+    # fsType: xfs
+  # mountOptions: [the class's]
   capacity:
     storage: 100Gi
   accessModes: [ReadWriteOnce]

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cli"
 )
 
@@ -35,6 +38,30 @@ func TestWhyIsMyClaimPending(t *testing.T) {
 		expect(t, "explain pvc "+name, tc.exit, tc.patterns...)
 	}
 	expect(t, "explain pvc claim-0 -n default", cli.Failed, "pass --namespace")
+}
+
+func TestAReleasedPVIsHandedOnOnlyWithItsDataWhole(t *testing.T) {
+	for i, tc := range []struct {
+		policy, problem string
+		patterns        []string
+	}{
+		{"Retain", "", []string{`kubectl patch pv released-0 .*"resourceVersion":"\d+".*"Retain".*"name":"released-0","uid":"[-0-9a-f]{36}"`}},
+		{"Delete", "", []string{"!kubectl patch"}},
+		{"Delete", "Held: its PV is older than what is on the disk", []string{"older than what is on the disk", "kubectl patch"}},
+		{"Retain", "DifferentDisk: another disk is in its place", []string{"another disk is in its place", "!kubectl patch"}},
+	} {
+		name := fmt.Sprint("released-", i)
+		create(t, `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s, annotations: {nodekit.dev/problem: %q}}, status: {phase: Released},
+  spec: {persistentVolumeReclaimPolicy: %s, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], local: {path: /mnt/a}, claimRef: {namespace: shop, name: old, uid: u},
+    nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [serving]}]}]}}}}`, name, tc.problem, tc.policy)
+		create(t, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %[1]s},
+  spec: {volumeName: %[1]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name)
+		expect(t, "explain pvc "+name, cli.Found, tc.patterns...)
+		for _, o := range []client.Object{object("v1", "PersistentVolume", "", name), object("v1", "PersistentVolumeClaim", "shop", name)} {
+			must(t, admin.Patch(t.Context(), o, client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`))))
+			must(t, admin.Delete(t.Context(), o))
+		}
+	}
 }
 
 func TestExplainNodesAndVolumes(t *testing.T) {

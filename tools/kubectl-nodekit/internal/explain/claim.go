@@ -13,6 +13,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	report "nodekit.dev/nodekit/diskmaker/api/v1alpha1"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/disks"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/finding"
@@ -97,16 +98,34 @@ func (q claimInquiry) terminating() {
 }
 
 // taken covers a PV that names another claim.
-func (q claimInquiry) taken(pv *corev1.PersistentVolume) finding.Finding {
+func (q claimInquiry) taken(pv *corev1.PersistentVolume) {
 	other := pv.Spec.ClaimRef
 	f := finding.New(finding.Problem, "VolumeTaken", "It names the PV %s, which belongs to another claim, %s/%s (UID %s).", pv.Name, other.Namespace, other.Name, other.UID)
-	if d := q.disk(pv.Name); pv.Status.Phase != corev1.VolumeReleased || (d != nil && d.State == disks.Cleaning) {
-		return f.Do("Create this claim anew, without volumeName.")
+	d := q.disk(pv.Name)
+	if d != nil && pv.Status.Phase == corev1.VolumeReleased {
+		q.trouble(d)
+	}
+	if !keepsData(pv, d) {
+		q.add(f.Do("Create this claim anew, without volumeName."))
+		return
 	}
 	// With no claimRef, any claim could bind the data. Retain rules out a clean while the phase lags, and the version a later tenant's PV.
 	patch := fmt.Sprintf(`{"metadata":{"resourceVersion":%q},"spec":{"persistentVolumeReclaimPolicy":"Retain","claimRef":{"namespace":%q,"name":%q,"uid":%q}}}`,
 		pv.ResourceVersion, q.claim.Namespace, q.claim.Name, q.claim.UID)
-	return f.Do("That claim is gone. Create this one anew without volumeName, or, if it may have that claim's data:", phrase.Kubectl("patch", "pv", pv.Name, "--type=merge", "-p", patch))
+	q.add(f.Do("That claim is gone. Create this one anew without volumeName, or, if it may have whatever is now on the disk:",
+		phrase.Kubectl("patch", "pv", pv.Name, "--type=merge", "-p", patch)))
+}
+
+// keepsData tells whether a PV is Released, reaches its own disk, and is not due for a clean.
+func keepsData(pv *corev1.PersistentVolume, d *disks.Disk) bool {
+	switch {
+	case pv.Status.Phase != corev1.VolumeReleased:
+		return false
+	case d != nil && d.Troubled() && d.Reasons[0].Code == report.ReasonHeld:
+		return d.State == disks.Held
+	default:
+		return pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain && (d == nil || (d.State == disks.Released && !impeded(d)))
+	}
 }
 
 // named covers a claim that is bound, or that asks for one PV by name.
@@ -122,7 +141,7 @@ func (q claimInquiry) named() {
 			Do("If a node still holds the volume, create the PV again as in deploy/examples/recovered-volume.yaml to get the data back. Otherwise delete the claim, and create it anew.",
 				phrase.Nodekit("explain", "pv", name)))
 	case pv.Spec.ClaimRef != nil && !volume.IsVolumeBoundToClaim(pv, q.claim):
-		q.add(q.taken(pv))
+		q.taken(pv)
 	case q.claim.Status.Phase == corev1.ClaimBound:
 		q.bound(pv)
 	default:
