@@ -22,7 +22,8 @@ func (p *pass) advance(v *volume) {
 	case ledger.Offered, ledger.Cleaned:
 		p.vouch(v)
 	case ledger.Forgotten:
-		v.dropped = true
+		// With the record gone, only a signature keeps a Set off the disk, and an earlier probe may have missed the tenant's.
+		v.dropped = v.Disk == nil || !v.Disk.Probed() || p.probedSince(v.Disk, v.Seen.GoneAt)
 	case ledger.Clean:
 		if v.Seen.Exists() && v.Seen.Elsewhere {
 			// Names have only 32 bits, so in a large cluster two nodes do come by the same one.

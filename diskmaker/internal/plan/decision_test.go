@@ -90,6 +90,18 @@ func TestDecisions(t *testing.T) {
 			s.wantRefused(alice.drive, report.ReasonHasSignature)
 			s.wantIntact(alice)
 		},
+		"a forgotten disk is not judged by a probe from before its tenant": func(s *sim) {
+			a := s.plug("a")
+			pv := s.wantOffered(a).Name
+			s.bind(pv)
+			s.settle()
+			// No event follows this write.
+			s.format(a)
+			s.dropPV(pv)
+			s.settle()
+			s.decide(pv, plan.Forget)
+			s.wantRefused(a, report.ReasonHasSignature)
+		},
 		"trust lasts for one reboot": func(s *sim) {
 			a := s.plug("a", anonymous)
 			alice := s.use(a)
