@@ -19,6 +19,7 @@ import (
 )
 
 // TestMain fixes the seed. To search further: go test -run Model -rapid.seed=0 -rapid.checks=100000
+// Such a search also meets the limits in docs/data-safety.md on anonymous drives and removed claimRefs.
 func TestMain(m *testing.M) {
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "rapid.steps": "80", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
