@@ -3,12 +3,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"runtime/debug"
+	"time"
 
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	runtimemanager "sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -49,6 +53,7 @@ func run() error {
 	withGate := flag.Bool("gate", true, "open nodes that have the taint "+lifecycle.PreparingTaint+" once they are prepared")
 	namespaces := flag.String("lifecycle-namespaces", "", "namespaces whose objects may gate a node besides WATCH_NAMESPACE, with commas between")
 	jobAPI := flag.String("daemonjob-api", djv1.GroupVersion.String(), "the group and version of DaemonJobs")
+	cancel := flag.Bool("cancel-moves", false, "only cancel the moves that the operator in WATCH_NAMESPACE is making, and exit once their pods can run")
 	moves := move.Settings{Image: os.Getenv("MOVER_IMAGE")}
 	moves.AddFlags(flag.CommandLine)
 	startup.Logging(flag.CommandLine)
@@ -57,6 +62,9 @@ func run() error {
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
+	}
+	if *cancel {
+		return cancelMoves(os.Getenv("WATCH_NAMESPACE"))
 	}
 	settings, err := agents.SettingsFrom(os.Getenv)
 	if err != nil {
@@ -80,4 +88,23 @@ func run() error {
 		}
 		return err
 	})
+}
+
+func cancelMoves(namespace string) error {
+	if namespace == "" {
+		return errors.New("WATCH_NAMESPACE is not set")
+	}
+	cluster, err := config.GetConfig()
+	if err != nil {
+		return err
+	}
+	var options runtimemanager.Options
+	if err := manager.Configure(&options, namespace); err != nil {
+		return err
+	}
+	c, err := client.New(cluster, client.Options{Scheme: options.Scheme})
+	if err != nil {
+		return fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	return move.CancelAll(startup.Context(), c, namespace, 2*time.Minute)
 }

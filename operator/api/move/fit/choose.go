@@ -30,6 +30,8 @@ type Cluster struct {
 	Volumes []*corev1.PersistentVolume
 	// Busy, if set, tells whether a node must finish other moves first.
 	Busy func(node string) bool
+	// Asked has what users have asked for the workload's other claims, by the claim's name.
+	Asked map[string]move.VolumeMoveSpec
 
 	// assumed are the pods that earlier choices have moved.
 	assumed []corev1.Pod
@@ -39,6 +41,8 @@ type Cluster struct {
 type Choice struct {
 	Volume *corev1.PersistentVolume
 	Node   string
+	// Companions are the pod's other claims that must go to that node too.
+	Companions []Companion
 	// Refusal is set if no volume fits. With neither that nor a Volume, those that fit are on busy nodes.
 	Refusal string
 }
@@ -58,7 +62,7 @@ func hostname(node *corev1.Node) string { return cmp.Or(node.Labels[corev1.Label
 
 // Assume has later choices take this one as made, for a plan of several moves.
 func (c *Cluster) Assume(w *Workload, choice Choice) {
-	c.Volumes = slices.DeleteFunc(slices.Clone(c.Volumes), func(pv *corev1.PersistentVolume) bool { return pv.Name == choice.Volume.Name })
+	c.Volumes = slices.DeleteFunc(slices.Clone(c.Volumes), func(pv *corev1.PersistentVolume) bool { return choice.takes(pv.Name) })
 	c.assumed = slices.DeleteFunc(c.assumed, among(w.placed))
 	for _, pod := range w.placed {
 		pod.Spec.NodeName = choice.Node
@@ -66,7 +70,8 @@ func (c *Cluster) Assume(w *Workload, choice Choice) {
 	}
 }
 
-// Choose finds the smallest volume that fits, on the best node that has one. Nodes with no other replica of the workload are best, and the present node comes next.
+// Choose finds the smallest volume that fits, on the best node that has one. The fewer of the pod's other claims must follow, the better a node is.
+// After that, nodes with no other replica of the workload are best, and the present node comes next.
 // The workload must have no Refusal.
 func (c *Cluster) Choose(ctx context.Context, w *Workload, spec move.VolumeMoveSpec) (Choice, error) {
 	s := c.newSearch(w)
@@ -82,20 +87,23 @@ func (c *Cluster) Choose(ctx context.Context, w *Workload, spec move.VolumeMoveS
 		return Choice{}, err
 	}
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int {
-		return cmp.Or(cmp.Compare(ranks[a.Name], ranks[b.Name]), cmp.Compare(len(free[hostname(b)]), len(free[hostname(a)])), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(
+			cmp.Compare(len(w.outOfReach(a, w.Along)), len(w.outOfReach(b, w.Along))), cmp.Compare(ranks[a.Name], ranks[b.Name]),
+			cmp.Compare(len(free[hostname(b)]), len(free[hostname(a)])), cmp.Compare(a.Name, b.Name),
+		)
 	})
 	var faults []string
 	for _, node := range nodes {
-		pv, fault, err := s.bestOn(ctx, node, free[hostname(node)], spec)
+		choice, err := s.chooseOn(ctx, node, free[hostname(node)], spec)
 		switch {
 		case err != nil:
 			return Choice{}, err
-		case pv == nil:
-			faults = append(faults, "on "+node.Name+", "+fault)
+		case choice.Refusal != "":
+			faults = append(faults, "on "+node.Name+", "+choice.Refusal)
 		case c.Busy != nil && c.Busy(node.Name):
 			return Choice{}, nil
 		default:
-			return Choice{Volume: pv, Node: node.Name}, nil
+			return choice, nil
 		}
 	}
 	return Choice{Refusal: "no free volume fits: " + wording.List(faults, "; ", 4)}, nil
@@ -106,7 +114,7 @@ func (c *Cluster) Recheck(ctx context.Context, w *Workload, node string, target 
 	if fault := w.templateFault(target); fault != "" {
 		return fault, nil
 	}
-	return c.newSearch(w).nodeFault(ctx, node)
+	return c.newSearch(w).nodeFault(ctx, node, w.Along)
 }
 
 // Misfit says why the workload's pods could not run on the target's node now, provided that they could return to the source's. Otherwise it gives "".
@@ -115,12 +123,12 @@ func (c *Cluster) Misfit(ctx context.Context, w *Workload, source, target string
 		return "", nil
 	}
 	s := c.newSearch(w)
-	fault, err := s.nodeFault(ctx, target)
+	fault, err := s.nodeFault(ctx, target, w.Along)
 	if fault == "" || err != nil {
 		return "", err
 	}
 	s.returning = true
-	if other, err := s.nodeFault(ctx, source); other != "" || err != nil {
+	if other, err := s.nodeFault(ctx, source, nil); other != "" || err != nil {
 		return "", err
 	}
 	return fault, nil
@@ -172,17 +180,40 @@ func (s *search) ranks(ctx context.Context) (map[string]int, error) {
 	return ranks, err
 }
 
-func (s *search) bestOn(ctx context.Context, node *corev1.Node, names []string, spec move.VolumeMoveSpec) (best *corev1.PersistentVolume, fault string, err error) {
+// chooseOn finds a volume on one node for the claim, and for each claim that must follow it.
+func (s *search) chooseOn(ctx context.Context, node *corev1.Node, free []string, spec move.VolumeMoveSpec) (Choice, error) {
 	if fault := s.markFault(node); fault != "" {
-		return nil, fault, nil
+		return Choice{Refusal: fault}, nil
 	}
+	pv, fault, err := s.smallest(ctx, s.Workload, free, spec)
+	if pv == nil {
+		return Choice{Refusal: fault}, err
+	}
+	choice, along := Choice{Volume: pv, Node: node.Name}, s.Along
+	if len(along) == 0 {
+		for _, other := range s.outOfReach(node, nil) {
+			companion, fault, err := s.accompany(ctx, other, node, choice)
+			if fault != "" || err != nil {
+				return Choice{Refusal: unreachable(other) + ", which can't move there too, because " + fault}, err
+			}
+			choice.Companions, along = append(choice.Companions, companion), append(along, other.claim.Name)
+		}
+	}
+	if fault, err := s.nodeFault(ctx, node.Name, along); fault != "" || err != nil {
+		return Choice{Refusal: fault}, err
+	}
+	return choice, nil
+}
+
+// smallest returns the smallest of some volumes that fits a workload's claim, or else why none does.
+func (c *Cluster) smallest(ctx context.Context, w *Workload, names []string, spec move.VolumeMoveSpec) (best *corev1.PersistentVolume, fault string, _ error) {
 	faults := map[string]bool{}
 	for _, name := range slices.Sorted(slices.Values(names)) {
-		pv, err := Get[corev1.PersistentVolume](ctx, s.Reader, "", name)
+		pv, err := Get[corev1.PersistentVolume](ctx, c.Reader, "", name)
 		if err != nil {
 			return nil, "", err
 		}
-		if fault := s.volumeFault(pv, spec); fault != "" {
+		if fault := w.volumeFault(pv, spec); fault != "" {
 			faults[fault] = true
 		} else if best == nil || pv.Spec.Capacity.Storage().Cmp(*best.Spec.Capacity.Storage()) < 0 {
 			best = pv
@@ -190,10 +221,6 @@ func (s *search) bestOn(ctx context.Context, node *corev1.Node, names []string, 
 	}
 	if best == nil {
 		return nil, strings.Join(slices.Sorted(maps.Keys(faults)), ", or "), nil
-	}
-	fault, err = s.nodeFault(ctx, node.Name)
-	if fault != "" || err != nil {
-		return nil, fault, err
 	}
 	return best, "", nil
 }

@@ -16,7 +16,6 @@ import (
 
 	"nodekit.dev/nodekit/internal/node/disruption"
 	"nodekit.dev/nodekit/internal/node/lifecycle"
-	"nodekit.dev/nodekit/internal/node/placement"
 )
 
 // search judges nodes for one workload, by the rules of Kubernetes' scheduler. It reads nothing twice.
@@ -30,10 +29,12 @@ type search struct {
 	arrived []corev1.Pod
 	// returning accepts a node that is retiring, which runs pods until it is cordoned.
 	returning bool
+	// companions has the workloads of the other claims, by name.
+	companions map[string]*Workload
 }
 
 func (c *Cluster) newSearch(w *Workload) *search {
-	s := &search{Cluster: c, Workload: w, nodes: map[string]*corev1.Node{}, pods: map[string][]corev1.Pod{}}
+	s := &search{Cluster: c, Workload: w, nodes: map[string]*corev1.Node{}, pods: map[string][]corev1.Pod{}, companions: map[string]*Workload{}}
 	for _, node := range c.Nodes {
 		s.nodes[node.Name] = node
 	}
@@ -67,14 +68,17 @@ func among(pods []corev1.Pod) func(corev1.Pod) bool {
 	}
 }
 
-// nodeFault says why the workload can't run on a node, or gives "".
-func (s *search) nodeFault(ctx context.Context, name string) (string, error) {
+// nodeFault says why the workload can't run on a node, or gives "". The claims named in along will have their volumes there.
+func (s *search) nodeFault(ctx context.Context, name string, along []string) (string, error) {
 	node, err := Get[corev1.Node](ctx, s.Reader, "", name)
 	if err != nil || node == nil {
 		return "the Node is gone", err
 	}
 	if fault := s.markFault(node); fault != "" {
 		return fault, nil
+	}
+	if far := s.outOfReach(node, along); len(far) > 0 {
+		return unreachable(far[0]), nil
 	}
 	residents, err := Pods(ctx, s.Reader, client.MatchingFields{"spec.nodeName": name})
 	if err != nil {
@@ -106,11 +110,6 @@ func (s *search) markFault(node *corev1.Node) string {
 		return "the node is being emptied"
 	case node.Spec.Unschedulable:
 		return "the node is cordoned"
-	}
-	for _, pv := range s.others {
-		if !placement.Reaches(pv, node) {
-			return "the pod could not reach its other volume, " + pv.Name
-		}
 	}
 	for _, pod := range s.placed {
 		taint, barred := untolerated(&pod, node)

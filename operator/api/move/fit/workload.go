@@ -35,14 +35,21 @@ type Workload struct {
 	Pods []corev1.Pod
 	// InUse means that there is such a pod, or that a StatefulSet has yet to create one.
 	InUse bool
+	// Along names the claims that are moved with this one, once those have been chosen.
+	Along []string
 
 	// set is the StatefulSet that would create the claim again, and template is the claim that it would create.
 	set      *appsv1.StatefulSet
 	template *corev1.PersistentVolumeClaim
 	// placed are the pods that must fit the target's node. Where the claim has none, it is the one that the StatefulSet would create.
 	placed []corev1.Pod
-	// others are the volumes of those pods' other claims.
-	others []*corev1.PersistentVolume
+	// others are those pods' other claims that have a volume.
+	others []otherClaim
+}
+
+type otherClaim struct {
+	claim *corev1.PersistentVolumeClaim
+	pv    *corev1.PersistentVolume
 }
 
 // Get reads an object, and returns nil if there is none.
@@ -176,7 +183,7 @@ func (w *Workload) readOthers(ctx context.Context, from client.Reader) error {
 			if err != nil {
 				return err
 			}
-			if claim == nil {
+			if claim == nil || slices.ContainsFunc(w.others, func(o otherClaim) bool { return o.claim.Name == claim.Name }) {
 				continue
 			}
 			pv, err := Get[corev1.PersistentVolume](ctx, from, "", claim.Spec.VolumeName)
@@ -184,7 +191,7 @@ func (w *Workload) readOthers(ctx context.Context, from client.Reader) error {
 				return err
 			}
 			if pv != nil {
-				w.others = append(w.others, pv)
+				w.others = append(w.others, otherClaim{claim, pv})
 			}
 		}
 	}

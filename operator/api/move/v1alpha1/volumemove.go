@@ -18,6 +18,7 @@ const (
 
 // VolumeMove copies a claim's data to another volume while its pod runs. It then stops the pod, copies what has changed, and gives the claim the new volume.
 // Deleting it cancels the move, unless the phase Switching has been reached.
+// If the pod changes node, its other local volumes go too, each with a VolumeMove of its own.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=vmove
@@ -111,6 +112,8 @@ const (
 	ReasonTargetLost    = "TargetLost"
 	ReasonPodNotStopped = "PodNotStopped"
 	ReasonNoProgress    = "NoProgress"
+	// ReasonGroupFailed is for a move whose leader has failed, or one of whose companions has.
+	ReasonGroupFailed = "GroupFailed"
 )
 
 // VolumeMoveStatus is all that the operator needs to go on after a restart.
@@ -139,11 +142,32 @@ type VolumeMoveStatus struct {
 	Source Volume `json:"source,omitzero"`
 	// Target is the volume that the claim is to have.
 	Target Volume `json:"target,omitzero"`
+	// Companions move the pod's other local volumes to the target's node. This move leads them, so that the pod stops once, and either all of its claims switch or none does.
+	// +listType=atomic
+	Companions []Companion `json:"companions,omitempty"`
+	// Leader is the VolumeMove that has this one among its companions.
+	Leader Reference `json:"leader,omitzero"`
 	// Copy is the progress of the copy.
 	Copy Copy `json:"copy,omitzero"`
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Reference names another VolumeMove in the same namespace.
+type Reference struct {
+	Name string `json:"name"`
+	// UID is empty until that VolumeMove has been created.
+	UID types.UID `json:"uid,omitempty"`
+}
+
+// Companion is a move that another one leads.
+type Companion struct {
+	Reference `json:",inline"`
+	// ClaimName names the claim that it moves.
+	ClaimName string `json:"claimName"`
+	// TargetVolume names the PV that the leader has chosen for that claim.
+	TargetVolume string `json:"targetVolume"`
 }
 
 // Failure is why a move did not complete.

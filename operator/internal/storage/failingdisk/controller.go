@@ -60,7 +60,7 @@ func (c *Controller) Reconcile(ctx context.Context, request reconcile.Request) (
 // podsOf reads the pods of other nodes only if it can't tell which node has the PV.
 func (c *Controller) podsOf(ctx context.Context, pv *corev1.PersistentVolume) ([]corev1.Pod, error) {
 	if node := c.Source.NodeOf(pv); node != nil && len(inventory.Hosts(pv)) == 1 {
-		return inventory.PodsUsingOn(ctx, c.Source.Live, pv, []string{node.Name})
+		return inventory.PodsUsingOn(ctx, c.Source.Live, pv.Spec.ClaimRef, []string{node.Name})
 	}
-	return inventory.PodsUsing(ctx, c.Source.Live, pv)
+	return inventory.PodsUsing(ctx, c.Source.Live, pv.Spec.ClaimRef)
 }

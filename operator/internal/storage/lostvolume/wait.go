@@ -73,11 +73,11 @@ func (c *Controller) poll(ctx context.Context, pv *corev1.PersistentVolume) (w w
 // have changed since. So the namespace's other pods are read only for a claim that is slow to go.
 func (c *Controller) podsOf(ctx context.Context, pv *corev1.PersistentVolume) ([]corev1.Pod, error) {
 	if c.overdue.Has(pv.UID) {
-		return inventory.PodsUsing(ctx, c.Source.Live, pv)
+		return inventory.PodsUsing(ctx, c.Source.Live, pv.Spec.ClaimRef)
 	}
 	nodes := sets.New(inventory.Hosts(pv)...)
 	if node := c.index.NodeOf(pv); node != nil {
 		nodes.Insert(node.Name)
 	}
-	return inventory.PodsUsingOn(ctx, c.Source.Live, pv, sets.List(nodes))
+	return inventory.PodsUsingOn(ctx, c.Source.Live, pv.Spec.ClaimRef, sets.List(nodes))
 }

@@ -21,7 +21,7 @@ import (
 
 // traffic is what the moves under way have taken.
 type traffic struct {
-	// copies counts the moves that are copying to or from each node.
+	// copies counts the moves that are copying to or from each node. A group counts as one.
 	copies map[string]int
 	// claims names the move of each claim.
 	claims  map[client.ObjectKey]string
@@ -36,7 +36,10 @@ func (c *Controller) traffic() traffic {
 			continue
 		}
 		t.claims[client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.ClaimName}], t.targets[s.Target.Name] = m.Name, true
-		if s.Phase == v1alpha1.Starting {
+		for _, companion := range s.Companions {
+			t.claims[client.ObjectKey{Namespace: m.Namespace, Name: companion.ClaimName}], t.targets[companion.TargetVolume] = companion.Name, true
+		}
+		if s.Phase == v1alpha1.Starting || s.Leader.Name != "" {
 			continue
 		}
 		t.copies[s.Source.Node]++
@@ -45,6 +48,25 @@ func (c *Controller) traffic() traffic {
 		}
 	}
 	return t
+}
+
+// moving names the move of a claim, or gives "".
+func (t traffic) moving(namespace, claim string) string {
+	return t.claims[client.ObjectKey{Namespace: namespace, Name: claim}]
+}
+
+// findGroup looks for the candidate's leader, and for the moves that could become its companions.
+func (c *Controller) findGroup(candidate *plan.Candidate) {
+	m := candidate.Move
+	candidate.Pending = map[string]*v1alpha1.VolumeMove{}
+	for _, other := range c.moves.List() {
+		if _, found := plan.Place(other, m); found {
+			candidate.Leader = other
+		}
+		if other.Namespace == m.Namespace && !begun(other) && !other.Status.Phase.Ended() && other.DeletionTimestamp == nil {
+			candidate.Pending[other.Spec.ClaimName] = other
+		}
+	}
 }
 
 func (c *Controller) cluster() *fit.Cluster {
@@ -62,7 +84,8 @@ func (c *Controller) admit(ctx context.Context, m *v1alpha1.VolumeMove) (time.Du
 		return 0, err
 	}
 	candidate, t := &plan.Candidate{Now: c.Clock.Now(), Move: m, Operator: c.namespace}, c.traffic()
-	busy := func(node string) bool { return t.copies[node] >= int(max(c.PerNode, 1)) }
+	c.findGroup(candidate)
+	busy := func(node string) bool { return candidate.Leader == nil && t.copies[node] >= int(max(c.PerNode, 1)) }
 	if claim != nil {
 		if pv := c.index.Volume(claim.Spec.VolumeName); pv != nil {
 			// Another release of nodekit looks after its own volumes.
@@ -74,7 +97,7 @@ func (c *Controller) admit(ctx context.Context, m *v1alpha1.VolumeMove) (time.Du
 			}
 		}
 	}
-	if other := t.claims[client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.ClaimName}]; other != "" && other != m.Name {
+	if other := t.moving(m.Namespace, m.Spec.ClaimName); other != "" && other != m.Name {
 		candidate.Ahead = "the VolumeMove " + other + ", which is moving the same claim"
 	}
 	if claim != nil && candidate.Ahead == "" {
@@ -112,10 +135,23 @@ func (c *Controller) examine(ctx context.Context, candidate *plan.Candidate, cla
 	if err != nil || !candidate.WantsTarget() {
 		return err
 	}
-	cluster := c.cluster()
-	cluster.Busy = busy
+	cluster, spec := c.cluster(), candidate.Move.Spec
+	cluster.Busy, cluster.Asked = busy, map[string]v1alpha1.VolumeMoveSpec{}
+	for claim, m := range candidate.Pending {
+		cluster.Asked[claim] = m.Spec
+	}
+	if leader := candidate.Leader; leader != nil {
+		place, _ := plan.Place(leader, candidate.Move)
+		spec.TargetNode, spec.TargetVolume, candidate.Workload.Along = leader.Status.Target.Node, place.TargetVolume, plan.Claims(leader)
+		delete(t.targets, place.TargetVolume)
+	}
 	cluster.Volumes = slices.DeleteFunc(cluster.Volumes, func(pv *corev1.PersistentVolume) bool { return t.targets[pv.Name] })
-	candidate.Choice, err = cluster.Choose(ctx, candidate.Workload, candidate.Move.Spec)
+	candidate.Choice, err = cluster.Choose(ctx, candidate.Workload, spec)
+	for _, companion := range candidate.Choice.Companions {
+		if other := t.moving(claim.Namespace, companion.Claim.Name); other != "" {
+			candidate.Ahead = "the VolumeMove " + other + ", which is moving another of the pod's claims"
+		}
+	}
 	return err
 }
 

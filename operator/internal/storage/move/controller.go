@@ -103,6 +103,8 @@ func (c *Controller) pace(before v1alpha1.VolumeMoveStatus, m *v1alpha1.VolumeMo
 	switch {
 	case wrote, before.Phase != now.Phase, before.Copy.Pass != now.Copy.Pass, before.Copy.Task != now.Copy.Task:
 		return atOnce
+	case now.Queued:
+		return poll
 	case idle && now.Phase == v1alpha1.Starting && c.Clock.Since(now.Since.Time) > time.Minute,
 		idle && plan.ReadyToStop(m) && c.Clock.Since(now.Copy.ProgressedAt.Time) > time.Minute:
 		return longPoll

@@ -37,7 +37,7 @@ func (c *Controller) hearMovers(ctx context.Context, w *plan.World) {
 	for _, end := range ends {
 		end.Waiting = movers.NotRunning(end.Pod, c.Commander.Fingerprint())
 	}
-	order, ordered := plan.Order(w.Move, c.BytesPerSecond)
+	order, ordered := plan.Order(w, c.BytesPerSecond)
 	if !ordered || !plan.MayCopy(w) || w.Sender.Waiting != "" || w.Receiver.Waiting != "" {
 		return
 	}

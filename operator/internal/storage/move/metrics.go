@@ -24,6 +24,10 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		if !m.Status.BlockedSince.IsZero() {
 			phase = v1alpha1.Phase("Blocked")
 		}
+		// A companion may rightly wait in Switching for as long as its leader's last pass takes.
+		if m.Status.Queued && phase == v1alpha1.Switching {
+			phase = v1alpha1.Syncing
+		}
 		if m.Status.Operator == c.namespace {
 			metrics <- prometheus.MustNewConstMetric(phaseMetric, prometheus.GaugeValue, 1, m.Namespace, m.Name, m.Spec.ClaimName, string(phase))
 		}

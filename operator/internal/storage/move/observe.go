@@ -20,6 +20,7 @@ func (c *Controller) observe(ctx context.Context, m *v1alpha1.VolumeMove) (*plan
 	sender, receiver := plan.MoverNames(m.UID)
 	// The PVs are read before the claims, so a claim that a PV names and that is not found has been deleted.
 	err := all(
+		func() error { return c.readGroup(ctx, w) },
 		c.readVolume(ctx, &w.Source, s.Source), c.readVolume(ctx, &w.Target, s.Target),
 		read(ctx, c.live, &w.SourceNode, "", s.Source.Node), read(ctx, c.live, &w.TargetNode, "", s.Target.Node),
 		read(ctx, c.live, &w.Sender.Pod, c.namespace, sender), read(ctx, c.live, &w.Receiver.Pod, c.namespace, receiver),
@@ -34,9 +35,8 @@ func (c *Controller) observe(ctx context.Context, m *v1alpha1.VolumeMove) (*plan
 	if err != nil {
 		return nil, err
 	}
-	named := &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{Namespace: m.Namespace, Name: m.Spec.ClaimName}}}
-	named.Name = s.Source.Name
-	w.Pods, err = inventory.PodsUsingOn(ctx, c.live, named, slices.Compact([]string{s.Source.Node, s.Target.Node}))
+	claim := &corev1.ObjectReference{Namespace: m.Namespace, Name: m.Spec.ClaimName}
+	w.Pods, err = inventory.PodsUsingOn(ctx, c.live, claim, slices.Compact([]string{s.Source.Node, s.Target.Node}))
 	w.Pods = slices.DeleteFunc(w.Pods, fit.Ended)
 	if err == nil && (s.Phase == v1alpha1.Switching || s.Phase == v1alpha1.Cancelling) {
 		w.Set, _, _, err = fit.StatefulSetOf(ctx, c.live, m.Namespace, m.Spec.ClaimName)
@@ -46,6 +46,25 @@ func (c *Controller) observe(ctx context.Context, m *v1alpha1.VolumeMove) (*plan
 	}
 	c.hearMovers(ctx, w)
 	return w, nil
+}
+
+// readGroup takes a later move of the same name for none.
+func (c *Controller) readGroup(ctx context.Context, w *plan.World) error {
+	member := func(into **v1alpha1.VolumeMove, named v1alpha1.Reference) func() error {
+		return func() error {
+			m, err := fit.Get[v1alpha1.VolumeMove](ctx, c.live, w.Move.Namespace, named.Name)
+			if m != nil && (named.UID == "" || named.UID == m.UID) {
+				*into = m
+			}
+			return err
+		}
+	}
+	w.Companions = make([]*v1alpha1.VolumeMove, len(w.Move.Status.Companions))
+	reads := []func() error{member(&w.Leader, w.Move.Status.Leader)}
+	for i, companion := range w.Move.Status.Companions {
+		reads = append(reads, member(&w.Companions[i], companion.Reference))
+	}
+	return all(reads...)
 }
 
 func all(reads ...func() error) error {

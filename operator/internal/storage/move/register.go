@@ -30,6 +30,7 @@ import (
 	"nodekit.dev/nodekit/operator/internal/inventory"
 	"nodekit.dev/nodekit/operator/internal/storage/move/automatic"
 	"nodekit.dev/nodekit/operator/internal/storage/move/movers"
+	"nodekit.dev/nodekit/operator/internal/storage/move/plan"
 )
 
 // +kubebuilder:rbac:groups=nodekit.dev,resources=volumemoves,verbs=get;list;watch;create;patch;delete
@@ -108,7 +109,7 @@ func Register(ctx context.Context, mgr manager.Manager, o Options) (err error) {
 	)
 }
 
-// follow queues a move when it comes, goes or is deleted. A move that is under way queues itself.
+// follow queues a move when it comes, goes or is deleted, and when a move that it waits for gets further. A move that is under way queues itself.
 func (c *Controller) follow(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) (err error) {
 	c.index, err = c.Source.Index(ctx)
 	if err != nil {
@@ -119,6 +120,11 @@ func (c *Controller) follow(ctx context.Context, queue workqueue.TypedRateLimiti
 	c.moves.Changed = func(before, after *v1alpha1.VolumeMove) {
 		if before == nil || after == nil || !before.DeletionTimestamp.Equal(after.DeletionTimestamp) || before.UID != after.UID {
 			enqueue(client.ObjectKeyFromObject(cmp.Or(after, before)))
+		}
+		if m := cmp.Or(after, before); before == nil || after == nil || before.Status.Phase != after.Status.Phase || before.Status.Queued != after.Status.Queued {
+			for _, name := range plan.Group(m) {
+				enqueue(client.ObjectKey{Namespace: m.Namespace, Name: name})
+			}
 		}
 	}
 	return errors.Join(cache.Await(ctx, c.moves.Start(ctx).Listed()), c.slots.resume(ctx))

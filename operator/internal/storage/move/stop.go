@@ -17,17 +17,22 @@ import (
 	"nodekit.dev/nodekit/operator/internal/storage/move/plan"
 )
 
+// podDown tells whether a move keeps its claim's pods from running.
+func podDown(s v1alpha1.VolumeMoveStatus) bool {
+	return s.Phase == v1alpha1.Stopping || s.Phase == v1alpha1.Syncing || s.Phase == v1alpha1.Switching || s.Phase == v1alpha1.Cancelling && s.Failure.PodStopped
+}
+
 // seekStop finds out whether the pods of a move that is ReadyToStop may be stopped, and takes the slot of their node if so. It keeps the slot while they are down.
+// A leader has the slot for its whole group.
 func (c *Controller) seekStop(ctx context.Context, w *plan.World) (err error) {
 	key, s := client.ObjectKeyFromObject(w.Move), w.Move.Status
-	down := s.Phase == v1alpha1.Stopping || s.Phase == v1alpha1.Syncing || s.Phase == v1alpha1.Switching || s.Phase == v1alpha1.Cancelling && s.Failure.PodStopped
-	if down && s.InUse {
-		if s.Phase == v1alpha1.Syncing && s.Copy.Verified && w.Receiver.Pod == nil && w.Claim != nil {
+	if podDown(s) && s.InUse && !w.Follows() {
+		if s.Phase == v1alpha1.Syncing && s.Copy.Verified && w.Receiver.Pod == nil && w.Claim != nil && w.CompanionsVerified() {
 			w.Refusal, err = c.misfit(ctx, w)
 		}
 		return errors.Join(err, c.slots.keep(ctx, key, s.Source.Node))
 	}
-	if !plan.ReadyToStop(w.Move) || !plan.MayCopy(w) || w.Sender.Waiting != "" || w.Receiver.Waiting != "" {
+	if !plan.ReadyToStop(w.Move) || !plan.MayCopy(w) || w.Sender.Waiting != "" || w.Receiver.Waiting != "" || !w.CompanionsCopied() {
 		return c.slots.release(ctx, key)
 	}
 	w.Refusal, w.Blocker, err = c.rehearse(ctx, w)
@@ -35,7 +40,7 @@ func (c *Controller) seekStop(ctx context.Context, w *plan.World) (err error) {
 	case err != nil:
 		w.Blocker = "a check failed: " + err.Error()
 		return err
-	case w.Refusal != "", w.Blocker != "", len(w.Scheduled()) == 0:
+	case w.Refusal != "", w.Blocker != "", len(w.Scheduled()) == 0, w.Follows():
 		return c.slots.release(ctx, key)
 	}
 	w.Blocker, err = c.slots.take(ctx, key, w.SourceNode)
@@ -48,6 +53,7 @@ func (c *Controller) misfit(ctx context.Context, w *plan.World) (string, error) 
 	if err != nil {
 		return "", err
 	}
+	workload.Along = w.Claims()
 	return c.cluster().Misfit(ctx, workload, w.Move.Status.Source.Node, w.Move.Status.Target.Node)
 }
 
@@ -57,7 +63,7 @@ func (c *Controller) rehearse(ctx context.Context, w *plan.World) (refusal, bloc
 	if err != nil {
 		return "", "", err
 	}
-	w.PodDue = workload.InUse
+	w.PodDue, workload.Along = workload.InUse, w.Claims()
 	if refusal := workload.Refusal(); refusal != "" {
 		return refusal, "", nil
 	}

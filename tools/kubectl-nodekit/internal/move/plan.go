@@ -28,6 +28,8 @@ type Step struct {
 	// Move names the VolumeMove that is under way already, if there is one.
 	Move    string `json:"move,omitempty"`
 	Refusal string `json:"refusal,omitempty"`
+	// Companions are the pod's other claims, which must go to the target's node too.
+	Companions []Step `json:"companions,omitempty"`
 }
 
 // End is a PV and its node.
@@ -42,7 +44,24 @@ func endOf(v api.Volume) End { return End{v.Name, v.Node} }
 
 // StepOf describes a move that is under way.
 func StepOf(m *api.VolumeMove) Step {
-	return Step{Namespace: m.Namespace, Claim: m.Spec.ClaimName, Source: endOf(m.Status.Source), Target: endOf(m.Status.Target), Move: m.Name}
+	step := Step{Namespace: m.Namespace, Claim: m.Spec.ClaimName, Source: endOf(m.Status.Source), Target: endOf(m.Status.Target), Move: m.Name}
+	for _, c := range m.Status.Companions {
+		step.Companions = append(step.Companions, Step{Namespace: m.Namespace, Claim: c.ClaimName, Target: End{c.TargetVolume, step.Target.Node}, Move: c.Name})
+	}
+	return step
+}
+
+// Flatten returns the step and its companions, as one step for each claim.
+func (s Step) Flatten() []Step {
+	companions := s.Companions
+	s.Companions = nil
+	return append([]Step{s}, companions...)
+}
+
+func (s Step) printCompanions(to screen.Screen) {
+	for _, c := range s.Companions {
+		to.Say(screen.Plain, "The pod's claim "+c.Claim+" moves with it, to "+c.Target.String()+".")
+	}
 }
 
 // Plan is the output of `volume move --dry-run`.
@@ -62,6 +81,7 @@ func (p Plan) Print(s screen.Screen, _ bool) {
 	default:
 		s.Say(screen.Plain, claim+" would move from "+p.Source.String()+" to "+p.Target.String()+".")
 	}
+	p.printCompanions(s)
 }
 
 // Planner chooses targets as the operator does. Each choice takes the earlier ones as made.
@@ -105,6 +125,13 @@ func (p *Planner) Plan(ctx context.Context, claim *corev1.PersistentVolumeClaim,
 	if choice.Volume != nil {
 		step.Target = End{choice.Volume.Name, choice.Node}
 		p.cluster.Assume(w, choice)
+	}
+	for _, c := range choice.Companions {
+		companion := Step{Namespace: claim.Namespace, Claim: c.Claim.Name, SizeBytes: c.Source.Spec.Capacity.Storage().Value(), Target: End{c.Volume.Name, choice.Node}}
+		if node := p.cluster.NodeOf(c.Source); node != nil {
+			companion.Source = End{c.Source.Name, node.Name}
+		}
+		step.Companions = append(step.Companions, companion)
 	}
 	return step, err
 }

@@ -29,6 +29,7 @@ func (pr *printer) show(p Progress) {
 	if p.Target != last.Target && !p.Phase.Ended() {
 		pr.clear()
 		pr.Say(screen.Strong, fmt.Sprintf("Moving %s/%s from %s to %s.", p.Namespace, p.Claim, p.Source, p.Target))
+		p.printCompanions(pr.Screen)
 	}
 	if p.Phase != last.Phase || p.Message != last.Message {
 		pr.clear()

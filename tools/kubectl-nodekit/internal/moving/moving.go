@@ -90,9 +90,12 @@ const (
 	switchTime = 5 * time.Minute
 )
 
-// stuck says why a move needs a person, or gives "". A Pending move may rightly wait for hours behind others.
+// stuck says why a move needs a person, or gives "". A move may rightly wait for hours for other moves.
 func stuck(m *move.VolumeMove, now time.Time) string {
 	s := &m.Status
+	if s.Queued {
+		return ""
+	}
 	since, allowed := s.Since.Time, disruption.StalledAfter
 	switch s.Phase {
 	case "":
@@ -100,10 +103,6 @@ func stuck(m *move.VolumeMove, now time.Time) string {
 			return "No operator has taken it up."
 		}
 		return ""
-	case move.Pending:
-		if s.Queued {
-			return ""
-		}
 	case move.Copying, move.Syncing:
 		if s.Phase == move.Copying && !s.BlockedSince.IsZero() && now.Sub(s.BlockedSince.Time) > allowed {
 			return "It has long been waiting to stop the claim's pods."

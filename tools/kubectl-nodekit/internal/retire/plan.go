@@ -42,18 +42,32 @@ func makePlan(ctx context.Context, c *cluster.Cluster, s *survey) (p plan, _ err
 	}
 	for _, claim := range claims {
 		if m := moving.UnderWay(s.Snapshot, claim.Namespace, claim.Name); m != nil && m.Status.Target.Name != "" {
-			p.moves = append(p.moves, move.StepOf(m))
+			p.moves = withSteps(p.moves, move.StepOf(m))
+		}
+	}
+	for _, claim := range claims {
+		if hasStep(p.moves, claim.Namespace, claim.Name) {
 			continue
 		}
 		step, err := planner.Plan(ctx, claim, api.VolumeMoveSpec{})
 		if err != nil {
 			return p, err
 		}
-		if p.moves = append(p.moves, step); step.Refusal != "" {
+		p.moves = withSteps(p.moves, step)
+		if step.Refusal != "" {
 			p.obstacles = append(p.obstacles, finding.New(finding.Problem, "DoesNotFit", "The claim %s/%s can't be moved to another node, because %s", claim.Namespace, claim.Name, phrase.Sentence(step.Refusal)))
 		}
 	}
 	return p, nil
+}
+
+func hasStep(steps []move.Step, namespace, claim string) bool {
+	return slices.ContainsFunc(steps, func(s move.Step) bool { return s.Namespace == namespace && s.Claim == claim })
+}
+
+// withSteps adds a step and its companions, apart from those whose claims have a step already.
+func withSteps(steps []move.Step, step move.Step) []move.Step {
+	return append(steps, slices.DeleteFunc(step.Flatten(), func(s move.Step) bool { return hasStep(steps, s.Namespace, s.Claim) })...)
 }
 
 // obstacles are those that have nothing to do with the claims' targets.

@@ -127,7 +127,8 @@ func (r *Run) moveNext(ctx context.Context, s *survey, p plan) (Retirement, erro
 		underWay = cmp.Or(underWay, moving.UnderWay(s.Snapshot, step.Namespace, step.Claim))
 	}
 	if begun := moving.On(s.Snapshot, r.Node); begun != nil {
-		underWay = begun[0]
+		// A leader's messages tell of its companions too.
+		underWay = begun[max(slices.IndexFunc(begun, func(m *api.VolumeMove) bool { return m.Status.Leader.Name == "" }), 0)]
 	}
 	var last move.Progress
 	var err error
@@ -144,7 +145,7 @@ func (r *Run) moveNext(ctx context.Context, s *survey, p plan) (Retirement, erro
 	case last.Phase == api.Failed:
 		return r.unfinished([]finding.Finding{finding.New(finding.Problem, "MoveFailed", "The move of the claim %s/%s has failed.", last.Namespace, last.Claim).With(last.Message)}), nil
 	default:
-		r.moved = append(r.moved, last.Step)
+		r.moved = withSteps(r.moved, last.Step)
 	}
 	return Retirement{}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
@@ -48,11 +50,13 @@ type Controller struct {
 	BytesPerSecond int64
 
 	endangered sets.Set[string]
+	// created has the time of each recent move, by its source's UID.
+	created map[types.UID]time.Time
 }
 
 // Register adds the controller to a manager.
 func (c *Controller) Register(mgr manager.Manager) error {
-	c.endangered = sets.New[string]()
+	c.endangered, c.created = sets.New[string](), map[types.UID]time.Time{}
 	return c.Source.AddLoop(mgr, "automaticmove", c.pass, nil, &corev1.Node{}, &corev1.PersistentVolume{}, &storagev1.StorageClass{})
 }
 
@@ -92,6 +96,7 @@ func (c *Controller) pass(ctx context.Context, v *inventory.View, changed invent
 			c.endangered.Delete(name)
 		}
 	}
+	maps.DeleteFunc(c.created, func(_ types.UID, at time.Time) bool { return c.Clock.Since(at) >= retryAfter })
 	var errs []error
 	for name := range c.endangered {
 		pv := v.Volume(name)
@@ -106,6 +111,10 @@ func (c *Controller) pass(ctx context.Context, v *inventory.View, changed invent
 func (c *Controller) keepMove(ctx context.Context, pv *corev1.PersistentVolume, node *corev1.Node, d danger) error {
 	if err := cache.Await(ctx, c.Moves.Listed()); err != nil {
 		return err
+	}
+	// Whoever has just cancelled a move, as an uninstallation does, does not want another at once.
+	if _, recent := c.created[pv.UID]; recent {
+		return nil
 	}
 	ref := pv.Spec.ClaimRef
 	name := fmt.Sprintf("%s-%.4x", strings.TrimRight(ref.Name[:min(len(ref.Name), 200)], ".-"), sha256.Sum256([]byte(pv.UID)))
@@ -143,6 +152,7 @@ func (c *Controller) keepMove(ctx context.Context, pv *corev1.PersistentVolume, 
 	}
 	logging.From(ctx).Info("Moving a volume that is in danger", "claim", ref.Namespace+"/"+ref.Name, "cause", d.cause)
 	c.Moves.Observe(m)
+	c.created[pv.UID] = c.Clock.Now()
 	return nil
 }
 

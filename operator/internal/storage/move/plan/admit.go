@@ -24,6 +24,10 @@ type Candidate struct {
 	Node string
 	// Ahead names another move that must end first, and says why.
 	Ahead string
+	// Leader is the move that waits for this one to join it, or nil.
+	Leader *move.VolumeMove
+	// Pending has the namespace's other moves that have yet to begin, by their claim. One of those serves as the companion for its claim.
+	Pending map[string]*move.VolumeMove
 	// Forbidden is the API server's refusal to create the claim again.
 	Forbidden string
 	// Choice is set if WantsTarget.
@@ -32,6 +36,8 @@ type Candidate struct {
 
 func (c *Candidate) refusal() string {
 	switch {
+	case c.Leader == nil && createdByLeader(c.Move):
+		return "the VolumeMove that created this one has ended"
 	case c.Workload == nil:
 		return "there is no claim " + c.Move.Spec.ClaimName + " in this namespace"
 	case c.Workload.Refusal() != "":
@@ -55,6 +61,18 @@ func (c *Candidate) wait() string {
 // WantsTarget tells whether only a target is missing.
 func (c *Candidate) WantsTarget() bool { return c.Ahead == "" && c.refusal() == "" && c.wait() == "" }
 
+func (c *Candidate) companions() (all []move.Companion) {
+	for _, chosen := range c.Choice.Companions {
+		claim := chosen.Claim.Name
+		reference := move.Reference{Name: companionName(c.Move, claim)}
+		if m := c.Pending[claim]; m != nil {
+			reference = move.Reference{Name: m.Name, UID: m.UID}
+		}
+		all = append(all, move.Companion{Reference: reference, ClaimName: claim, TargetVolume: chosen.Volume.Name})
+	}
+	return all
+}
+
 // Admit refuses a move, has it wait, or begins it.
 func Admit(c *Candidate) move.VolumeMoveStatus {
 	p := newPlanner(&World{Now: c.Now, Move: c.Move})
@@ -66,7 +84,6 @@ func Admit(c *Candidate) move.VolumeMoveStatus {
 		p.Status.Failure = &move.Failure{Reason: reason, Message: message}
 		p.enter(move.Failed, "Nothing was done, because %s.", message)
 	}
-	p.Status.Queued = false
 	switch {
 	case c.Ahead != "":
 		p.Status.Queued = true
@@ -87,7 +104,10 @@ func Admit(c *Candidate) move.VolumeMoveStatus {
 		p.Status.ClaimUID, p.Status.InUse = c.Workload.Claim.UID, c.Workload.InUse
 		p.Status.Source = move.Volume{Name: source.Name, UID: source.UID, Node: c.Node}
 		p.Status.Target = move.Volume{Name: target.Name, UID: target.UID, Node: c.Choice.Node}
-		p.Status.Copy.ProgressedAt = micro(c.Now)
+		p.Status.Copy.ProgressedAt, p.Status.Companions = micro(c.Now), c.companions()
+		if c.Leader != nil {
+			p.Status.Leader = move.Reference{Name: c.Leader.Name, UID: c.Leader.UID}
+		}
 		p.enter(move.Copying, "Reserving the PV %s.", target.Name)
 	}
 	return p.finish().Status

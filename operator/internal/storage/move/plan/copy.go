@@ -34,13 +34,13 @@ var (
 	whileStopped = limits{stall: 2 * time.Minute, interruptions: 2}
 )
 
-// Order returns the present pass's order, less its peer, or false between passes.
-func Order(m *move.VolumeMove, bytesPerSecond int64) (mover.Order, bool) {
-	c := m.Status.Copy
+// Order returns the present pass's order, less its peer, or false between passes. The moves of a group share the limit equally.
+func Order(w *World, bytesPerSecond int64) (mover.Order, bool) {
+	m, c := w.Move, w.Move.Status.Copy
 	order := mover.Order{ID: fmt.Sprint(m.UID, "/", c.Pass), Task: mover.Task(c.Task), SkipUnreadable: m.Spec.SkipUnreadable}
 	// The last pass keeps the pod down, so it goes as fast as it can.
 	if order.Task == mover.Copy {
-		order.BytesPerSecond = bytesPerSecond
+		order.BytesPerSecond = bytesPerSecond / int64(max(len(w.Claims()), 1))
 	}
 	return order, c.Task != ""
 }
@@ -59,7 +59,7 @@ func (p *planner) begin(task mover.Task) {
 func (p *planner) copyLive() {
 	c := &p.Status.Copy
 	p.Status.InUse = len(p.Pods) > 0 || p.PodDue
-	if !p.stage() {
+	if c.Pass == 0 && !p.recruit() || !p.stage() {
 		p.giveUpIfStalled(whileRunning)
 		return
 	}
@@ -70,6 +70,9 @@ func (p *planner) copyLive() {
 		return
 	}
 	switch task := mover.Task(c.Task); {
+	case p.leaderIn(move.Stopping, move.Syncing):
+		c.Task = ""
+		p.enter(move.Stopping, "Stopping the claim's pods.")
 	case task == "":
 		p.awaitStop()
 	case !p.follow(whileRunning):
@@ -90,11 +93,14 @@ func (p *planner) awaitStop() {
 	switch {
 	case p.Refusal != "":
 		p.cancel(move.ReasonUnmovable, "%s", p.Refusal)
-	case blocker == "":
+	case blocker == "" && !p.Follows() && p.CompanionsCopied():
 		p.enter(move.Stopping, "Stopping the claim's pods.")
-	case p.Now.Sub(c.ProgressedAt.Time) > refreshAfter:
+	case p.stale():
 		c.ProgressedAt = micro(p.Now)
 		p.begin(mover.Copy)
+	case p.awaitCompanions(copied):
+	case blocker == "":
+		p.awaitLeader("The data is copied")
 	default:
 		if p.Status.BlockedSince.IsZero() {
 			p.Status.BlockedSince = micro(p.Now)

@@ -25,6 +25,8 @@ func (p *planner) unlessEnded(step func()) {
 		p.cancel(move.ReasonClaimChanged, "the PV %s no longer belongs to the claim", p.Source.Name)
 	case targetFault != "":
 		p.cancel(move.ReasonTargetLost, "%s", targetFault)
+	case p.groupFault() != "":
+		p.cancel(move.ReasonGroupFailed, "%s", p.groupFault())
 	default:
 		step()
 	}

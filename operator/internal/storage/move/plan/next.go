@@ -20,7 +20,9 @@ type planner struct {
 }
 
 func newPlanner(w *World) *planner {
-	return &planner{World: w, Step: Step{Status: *w.Move.Status.DeepCopy()}}
+	p := &planner{World: w, Step: Step{Status: *w.Move.Status.DeepCopy()}}
+	p.Status.Queued = false
+	return p
 }
 
 // Next plans for a move that has a target, and has not ended.
@@ -54,7 +56,9 @@ func Next(w *World) Step {
 // gainedPod tells whether a claim that had no pod at the end of the phase Copying has one now.
 func (w *World) gainedPod() bool {
 	s := &w.Move.Status
-	return !s.InUse && s.Phase != move.Copying && s.Phase != move.Cancelling && slices.ContainsFunc(w.Pods, evictable)
+	// The leader may have evicted the pod before a companion saw it.
+	inUse := slices.ContainsFunc(w.Pods, evictable) || w.Leader != nil && w.Leader.Status.InUse
+	return !s.InUse && s.Phase != move.Copying && s.Phase != move.Cancelling && inUse
 }
 
 func (p *planner) finish() Step {
@@ -78,7 +82,7 @@ func (p *planner) do(actions ...Action) { p.Actions = append(p.Actions, actions.
 // enter begins a phase. It drops the actions, so that the phase is on record before anything is done for it.
 func (p *planner) enter(phase move.Phase, format string, args ...any) {
 	p.Status.Phase, p.Status.Since, p.Actions = phase, micro(p.Now), nil
-	p.Status.BlockedSince = metav1.MicroTime{}
+	p.Status.BlockedSince, p.Status.Queued = metav1.MicroTime{}, false
 	p.say(format, args...)
 }
 

@@ -51,6 +51,11 @@ func all[P client.Object](a *api) (found []P) {
 	return found
 }
 
+func is[P client.Object](o client.Object) bool {
+	_, ok := o.(P)
+	return ok
+}
+
 func get[P client.Object](a *api, namespace, name string) (none P) {
 	for _, o := range a.objects {
 		if p, ok := o.(P); ok && o.GetName() == name && o.GetNamespace() == namespace {

@@ -89,7 +89,7 @@ func (s *sim) tenantPods() (pods []Pod) {
 }
 
 func (s *sim) admit(m *Move) {
-	c := &plan.Candidate{Now: s.now, Move: m, Operator: system}
+	c := &plan.Candidate{Now: s.now, Move: m, Operator: system, Leader: s.leaderOf(m)}
 	if claim := s.claim(); claim != nil {
 		c.Workload = s.workload(claim)
 		if source := c.Workload.Source; source != nil && s.node(s.disk(source.Name).node) != nil {
@@ -112,7 +112,7 @@ func (s *sim) choose(from string) fit.Choice {
 	choice := fit.Choice{Refusal: "nothing is free"}
 	for _, d := range s.disks {
 		if pv := s.pv(d.name); fit.Free(pv) && fit.Problem(pv) == "" && s.up(d.node) {
-			choice = fit.Choice{Volume: pv, Node: d.node}
+			choice = fit.Choice{Volume: pv, Node: d.node, Companions: s.companions()}
 			if s.sameNode == (d.node == from) {
 				break
 			}
@@ -136,6 +136,7 @@ func (s *sim) observe(m *Move) {
 		w.Sender.Pod, w.Receiver.Pod = get[*Pod](&s.api, system, sender), get[*Pod](&s.api, system, receiver)
 	}, func() {
 		w.Target, w.TargetNode = read(status.Target)
+		s.readGroup(w)
 	}, func() {
 		w.Claim, w.Staging, w.NamespaceEnding = s.claim(), get[*Claim](&s.api, system, plan.StagingName(m.UID)), s.ending
 	}, func() {
@@ -163,7 +164,7 @@ func (s *sim) hearMovers(w *plan.World) {
 			end.Waiting = "a mover is not running"
 		}
 	}
-	order, ordered := plan.Order(w.Move, 0)
+	order, ordered := plan.Order(w, 0)
 	if !ordered || w.Sender.Waiting != "" || w.Receiver.Waiting != "" || !plan.MayCopy(w) {
 		return
 	}
@@ -224,6 +225,8 @@ func (s *sim) act(queue *requests, actions []plan.Action, then func(error)) {
 func (s *sim) perform(a plan.Action) error {
 	i, locked := s.index(a.Object), a.Verb == plan.Patch || a.Verb == plan.DeleteUnchanged
 	switch uid := a.Object.GetUID(); {
+	case a.Verb == plan.Create && is[*Move](a.Object):
+		return s.companion.create(a.Object)
 	case a.Verb == plan.Create:
 		return s.create(a.Object)
 	case locked && !s.current(a.Object), i >= 0 && a.Verb != plan.Touch && uid != "" && uid != s.objects[i].GetUID():

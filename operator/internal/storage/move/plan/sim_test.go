@@ -57,6 +57,8 @@ type sim struct {
 	judge
 	disks     []*disk
 	processes []*process
+	// leader and companion are set in one sim each of a pair.
+	leader, companion *sim
 }
 
 // newSim returns a cluster whose claim has data, and has just been asked to move.

@@ -95,6 +95,7 @@ func (p *planner) sync() {
 		if !p.sourceInDoubt() {
 			p.giveUpIfStalled(whileStopped)
 		}
+	case p.awaitCompanions(verified):
 	case p.Refusal != "" && !p.sourceInDoubt():
 		p.cancel(move.ReasonTargetLost, "on %s, %s", p.Status.Target.Node, p.Refusal)
 	default:

@@ -23,6 +23,13 @@ func (p *planner) switchOver() {
 		p.cancel(move.ReasonTargetLost, "the PV %s has been given to another claim", target.Name)
 	case p.NamespaceEnding && (p.held() || p.reserved(target)):
 		p.cancel(move.ReasonClaimChanged, "the claim's namespace is being deleted")
+	case p.held() && p.leaderIn(move.Starting, move.Completed):
+		// The pod can no longer run on the source's node.
+		p.unlessDisturbed(p.handOver)
+	case p.held() && p.groupFault() != "":
+		p.cancel(move.ReasonGroupFailed, "%s", p.groupFault())
+	case p.held() && p.Follows():
+		p.unlessDisturbed(func() { p.awaitLeader("The copy is verified") })
 	case p.held():
 		p.unlessDisturbed(func() { p.unlessBarred(p.handOver) })
 	case p.staged():
@@ -81,12 +88,16 @@ func (p *planner) start() {
 	ready := slices.ContainsFunc(p.Pods, func(pod corev1.Pod) bool {
 		return pod.DeletionTimestamp == nil && pod.Spec.NodeName == target.Node && condition(&pod, corev1.PodReady).Status == corev1.ConditionTrue
 	})
+	hopeless := !moved || p.Move.DeletionTimestamp != nil || p.leftBehind() != ""
 	if moved {
 		p.evictStrays()
 	}
 	switch mark := volumekeys.ReadMoveMark(p.Source); {
 	case len(p.Actions) > 0:
-	case !p.marked(p.Source) && (ready || !p.Status.InUse || !moved || p.Move.DeletionTimestamp != nil):
+	// A companion that found its leader gone would cancel.
+	case slices.ContainsFunc(p.Companions, func(m *move.VolumeMove) bool { return m != nil && verified(&m.Status) }):
+		p.say("The claim has the PV %s. Waiting for the pod's other claims to get theirs.", target.Name)
+	case !p.marked(p.Source) && (ready || !p.Status.InUse || hopeless):
 		p.complete("")
 	case p.marked(p.Source) && mark.Claim != "":
 		p.complete(fmt.Sprintf(" The PV %s on %s keeps the earlier data until %s, and then follows its policy, %s.", source.Name, source.Node, mark.Until.UTC().Format(time.RFC3339), mark.Policy))
@@ -98,7 +109,7 @@ func (p *planner) start() {
 			keep := ptr.Deref(p.Move.Spec.KeepSourceFor, metav1.Duration{Duration: move.DefaultKeepSourceFor})
 			m.Claim, m.Until, m.Successor = p.Status.ClaimUID, p.Now.Add(keep.Duration).UTC().Truncate(time.Second), target.Name
 		}))
-	case !moved || p.Move.DeletionTimestamp != nil:
+	case hopeless:
 		p.complete(fmt.Sprintf(" No pod was seen to be Ready there, so the PV %s on %s keeps the earlier data, with the policy Retain.", source.Name, source.Node))
 	default:
 		p.say("The claim has the PV %s. Waiting for its pod to be Ready on %s.%s", target.Name, target.Node, p.unscheduled())
@@ -119,7 +130,19 @@ func (p *planner) complete(aboutSource string) {
 	if n := p.Status.Copy.SkippedCount; n > 0 {
 		damage = fmt.Sprintf(" %d parts could not be read, and are now zeros: see status.copy.skipped.", n)
 	}
-	p.enter(move.Completed, "The claim was moved to the PV %s on %s.%s%s", p.Status.Target.Name, p.Status.Target.Node, damage, aboutSource)
+	var split string
+	if claim := p.leftBehind(); claim != "" {
+		split = " The move of the claim " + claim + " failed at the last moment, so the pod can't start until you move that claim again."
+	}
+	p.enter(move.Completed, "The claim was moved to the PV %s on %s.%s%s%s", p.Status.Target.Name, p.Status.Target.Node, split, damage, aboutSource)
+}
+
+// leftBehind names a companion's claim that has failed to switch, or gives "".
+func (w *World) leftBehind() string {
+	if i := slices.IndexFunc(w.Companions, func(m *move.VolumeMove) bool { return m != nil && m.Status.Failure != nil }); i >= 0 {
+		return w.Companions[i].Spec.ClaimName
+	}
+	return ""
 }
 
 // unscheduled quotes the scheduler, once it has had time to see the new claim.

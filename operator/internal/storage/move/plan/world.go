@@ -6,6 +6,8 @@
 //   - The claim is deleted before its pods are evicted, and only the move's finalizer keeps it. No pod starts with such a claim, and no other claim can take its name.
 //   - The claim is let go only when the volume that comes next is reserved for its name.
 //   - Both volumes have the policy Retain for as long as either may be the only whole copy. A mark on each says what comes after.
+//
+// The moves of one pod's claims each keep to those rules by themselves. They are coordinated only so that the pod can start: see group.go.
 package plan
 
 import (
@@ -39,6 +41,10 @@ type World struct {
 	SourceNode, TargetNode *corev1.Node
 	Staging                *corev1.PersistentVolumeClaim
 	Sender, Receiver       End
+
+	// Leader is the move that the status names as such. Companions has one element for each of the status's.
+	Leader     *move.VolumeMove
+	Companions []*move.VolumeMove
 
 	// Refusal is why the claim can't be moved after all, and Blocker why its pods can't be stopped yet. They are set if ReadyToStop.
 	// Just before the switch, Refusal is why the pods would be better off on the source's node.
