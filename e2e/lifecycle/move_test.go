@@ -2,8 +2,10 @@ package lifecycle_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +14,7 @@ import (
 	"nodekit.dev/nodekit/e2e/harness/database"
 	"nodekit.dev/nodekit/e2e/harness/marker"
 	"nodekit.dev/nodekit/e2e/lifecycle/life"
+	"nodekit.dev/nodekit/e2e/sim/aws"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	movev1alpha1 "nodekit.dev/nodekit/operator/api/move/v1alpha1"
 )
@@ -26,8 +29,16 @@ type traveller struct {
 
 func newTraveller(s *harness.Story, mode corev1.PersistentVolumeMode) *traveller {
 	s.Helper()
-	name, size := strings.ToLower(string(mode)), s.UniqueSize(s.Size)
-	tr := &traveller{Story: s, class: s.ID + "-" + name, disks: map[string]*harness.Disk{}}
+	tr := newClass(s, mode)
+	tr.Counter = life.StartCounter(s, strings.ToLower(string(mode)), tr.class, mode)
+	return tr
+}
+
+// newClass leaves it to the caller to start the counter.
+func newClass(s *harness.Story, mode corev1.PersistentVolumeMode) *traveller {
+	s.Helper()
+	size := s.UniqueSize(s.Size)
+	tr := &traveller{Story: s, class: s.ID + "-" + strings.ToLower(string(mode)), disks: map[string]*harness.Disk{}}
 	for _, node := range s.Workers() {
 		tr.disks[node.Name] = node.AttachDisk(harness.DiskSpec{Size: size})
 	}
@@ -41,7 +52,6 @@ spec:
   minDeviceAge: 0s
   deviceInclusionSpec: {deviceTypes: [loop], minSize: %[3]d, maxSize: %[3]d}`, tr.class, mode, size)[0]
 	s.AwaitPVs(tr.class, len(tr.disks))
-	tr.Counter = life.StartCounter(s, name, tr.class, mode)
 	// The disks are given back as a user would, so that the nodes remember no volume in the next story.
 	s.Cleanup(func() {
 		if !s.Failed() {
@@ -54,6 +64,11 @@ spec:
 }
 
 func nodeOf(pv *corev1.PersistentVolume) string { return pv.Labels[corev1.LabelHostname] }
+
+func (tr *traveller) worker(name string) *harness.Node {
+	workers := tr.Workers()
+	return workers[slices.IndexFunc(workers, func(n *harness.Node) bool { return n.Name == name })]
+}
 
 func (tr *traveller) expectMarkers(pv *corev1.PersistentVolume, want int) {
 	tr.Helper()
@@ -70,6 +85,19 @@ func (tr *traveller) create(name string) *movev1alpha1.VolumeMove {
 	}
 	tr.Create(m)
 	return m
+}
+
+func (tr *traveller) awaitCompleted(m *movev1alpha1.VolumeMove) {
+	tr.Helper()
+	tr.Within(3*harness.Timeout, "the move to end", func() error {
+		if tr.Get(m); !m.Status.Phase.Ended() {
+			return fmt.Errorf("it is %s: %s", m.Status.Phase, m.Status.Message)
+		}
+		return nil
+	})
+	if m.Status.Phase != movev1alpha1.Completed {
+		tr.Fatal(m.Status.Message)
+	}
 }
 
 func TestAVolumeMovesWithEveryWriteAndItsNodeIsRetired(t *testing.T) {
@@ -108,6 +136,49 @@ func TestAVolumeMovesWithEveryWriteAndItsNodeIsRetired(t *testing.T) {
 	}
 }
 
+func TestSlowAPodWithTwoVolumesLeavesItsNodeInOnePause(t *testing.T) {
+	s := begin(t)
+	files, block := newClass(s, corev1.PersistentVolumeFilesystem), newClass(s, corev1.PersistentVolumeBlock)
+	counters := life.StartCounters(s, "pair",
+		life.Volume{Name: "tables", Class: files.class, Mode: corev1.PersistentVolumeFilesystem}, life.Volume{Name: "log", Class: block.class, Mode: corev1.PersistentVolumeBlock})
+	files.Counter, block.Counter = counters[0], counters[1]
+	home := nodeOf(files.PV())
+	s.Cleanup(func() { s.Kubectl("nodekit", "node", "retire", home, "--undo") })
+	t.Log(block.Across(func() {
+		t.Log(files.Across(func() {
+			out := s.Kubectl("nodekit", "node", "retire", home, "--keep-source-for=0s")
+			t.Log(out)
+			s.Must(matches(out, "may be switched off"))
+		}))
+	}))
+	for _, tr := range []*traveller{files, block} {
+		tr.expectMarkers(tr.PV(), marker.Count)
+		if !tr.disks[home].IsZero() {
+			t.Errorf("the retired node's disk of %s is not all zeros", tr.class)
+		}
+	}
+}
+
+func TestSlowAVolumeLeavesAnInstanceThatTheCloudRetires(t *testing.T) {
+	s := life.NewSite(begin(t))
+	s.StartHandler("")
+	tr := newTraveller(s.Story, corev1.PersistentVolumeFilesystem)
+	source := tr.PV()
+	node := tr.worker(nodeOf(source))
+	s.Kubectl("annotate", "storageclass", tr.class, volumekeys.MoveWhenAnnotation+"=NodeLeaving")
+	t.Log(tr.Across(func() {
+		s.Cloud.Send(aws.Health(time.Now(), time.Now().Add(time.Hour), "AWS_EC2_INSTANCE_RETIREMENT_SCHEDULED", s.Cloud.Own(node)))
+	}))
+	if now := nodeOf(tr.PV()); now == node.Name {
+		t.Fatalf("the claim is still on %s", now)
+	}
+	s.Kubectl("wait", "--namespace", s.ID, "volumemoves", "--all", "--for=condition=Complete")
+	s.StopHandler()
+	node.Reinstate()
+	s.Kubectl("patch", "pv", source.Name, `--patch={"spec": {"persistentVolumeReclaimPolicy": "Delete"}}`)
+	s.AwaitRecycled(source)
+}
+
 func TestSlowAMoveOutlastsKillsAndRebootsAndCanBeCancelled(t *testing.T) {
 	s := begin(t)
 	tr := newTraveller(s, corev1.PersistentVolumeFilesystem)
@@ -143,12 +214,7 @@ func TestSlowAMoveOutlastsKillsAndRebootsAndCanBeCancelled(t *testing.T) {
 		s.FindPod(harness.ChartNamespace, "name=local-storage-operator", nil).Kill()
 		other.Reboot()
 		s.Kubectl("delete", "pdb", "--all", "--namespace", s.ID)
-		s.Within(3*harness.Timeout, "the move to complete", func() error {
-			if s.Get(m); m.Status.Phase != movev1alpha1.Completed {
-				return fmt.Errorf("it is %s: %s", m.Status.Phase, m.Status.Message)
-			}
-			return nil
-		})
+		tr.awaitCompleted(m)
 	}))
 	s.AwaitRecycled(source)
 }

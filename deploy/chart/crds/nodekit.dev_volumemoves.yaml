@@ -41,6 +41,7 @@ spec:
         description: |-
           VolumeMove copies a claim's data to another volume while its pod runs. It then stops the pod, copies what has changed, and gives the claim the new volume.
           Deleting it cancels the move, unless the phase Switching has been reached.
+          If the pod changes node, its other local volumes go too, each with a VolumeMove of its own.
         properties:
           apiVersion:
             description: |-
@@ -115,6 +116,32 @@ spec:
               claimUID:
                 description: ClaimUID is that of the claim when the move began.
                 type: string
+              companions:
+                description: Companions move the pod's other local volumes to the
+                  target's node. This move leads them, so that the pod stops once,
+                  and either all of its claims switch or none does.
+                items:
+                  description: Companion is a move that another one leads.
+                  properties:
+                    claimName:
+                      description: ClaimName names the claim that it moves.
+                      type: string
+                    name:
+                      type: string
+                    targetVolume:
+                      description: TargetVolume names the PV that the leader has chosen
+                        for that claim.
+                      type: string
+                    uid:
+                      description: UID is empty until that VolumeMove has been created.
+                      type: string
+                  required:
+                  - claimName
+                  - name
+                  - targetVolume
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -254,6 +281,18 @@ spec:
                 description: InUse means that a pod was using the claim, or waiting
                   to.
                 type: boolean
+              leader:
+                description: Leader is the VolumeMove that has this one among its
+                  companions.
+                properties:
+                  name:
+                    type: string
+                  uid:
+                    description: UID is empty until that VolumeMove has been created.
+                    type: string
+                required:
+                - name
+                type: object
               message:
                 description: Message says what the move is doing or waiting for, or
                   why it failed.

@@ -2,6 +2,7 @@ package life
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,14 +23,20 @@ spec:
     metadata: {labels: {app: %[1]s}}
     spec:
       terminationGracePeriodSeconds: 10
-      containers: [{name: counter, image: %[2]q, args: [count, /data, %[1]s], %[5]s}]
-  volumeClaimTemplates:
-    - metadata: {name: data}
-      spec: {storageClassName: %[3]s, volumeMode: %[4]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}`
+      containers: [%[2]s]
+  volumeClaimTemplates: [%[3]s]`
+
+// Volume is one of a pod's claims.
+type Volume struct {
+	Name, Class string
+	Mode        corev1.PersistentVolumeMode
+}
 
 // Counter is a StatefulSet of one pod, which writes to its volume ten times a second, and counts the writes.
 type Counter struct {
 	s *harness.Story
+	// container has the name of its volume.
+	container string
 	// Name is also the owner of its markers.
 	Name, Claim string
 	Set         client.Object
@@ -38,19 +45,36 @@ type Counter struct {
 // StartCounter returns once the pod has written its markers.
 func StartCounter(s *harness.Story, name, class string, mode corev1.PersistentVolumeMode) *Counter {
 	s.Helper()
-	volume := "volumeMounts: [{name: data, mountPath: /data}]"
-	if mode == corev1.PersistentVolumeBlock {
-		volume = "volumeDevices: [{name: data, devicePath: /data}]"
+	return StartCounters(s, name, Volume{"data", class, mode})[0]
+}
+
+// StartCounters starts one pod, with a container that counts for each volume.
+func StartCounters(s *harness.Story, name string, volumes ...Volume) (all []*Counter) {
+	s.Helper()
+	var containers, claims []string
+	for _, v := range volumes {
+		use := "volumeMounts: [{name: " + v.Name + ", mountPath: /data}]"
+		if v.Mode == corev1.PersistentVolumeBlock {
+			use = "volumeDevices: [{name: " + v.Name + ", devicePath: /data}]"
+		}
+		containers = append(containers, fmt.Sprintf("{name: %s, image: %q, args: [count, /data, %s], %s}", v.Name, s.TenantImage(), name, use))
+		claims = append(claims, fmt.Sprintf("{metadata: {name: %s}, spec: {storageClassName: %s, volumeMode: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}", v.Name, v.Class, v.Mode))
 	}
-	c := &Counter{s: s, Name: name, Claim: "data-" + name + "-0", Set: s.Apply(counterManifest, name, s.TenantImage(), class, mode, volume)[0]}
-	c.Pod()
-	return c
+	set := s.Apply(counterManifest, name, strings.Join(containers, ", "), strings.Join(claims, ", "))[0]
+	for _, v := range volumes {
+		c := &Counter{s: s, container: v.Name, Name: name, Claim: v.Name + "-" + name + "-0", Set: set}
+		c.Pod()
+		all = append(all, c)
+	}
+	return all
 }
 
 // Pod waits until the pod has checked its volume.
 func (c *Counter) Pod() *harness.Pod {
 	c.s.Helper()
 	pod := c.s.FindPod(c.s.ID, "app="+c.Name, nil)
+	// A Pod's methods concern its first container.
+	pod.Object.Spec.Containers = slices.DeleteFunc(pod.Object.Spec.Containers, func(other corev1.Container) bool { return other.Name != c.container })
 	pod.AwaitLog("found ")
 	return pod
 }
@@ -71,10 +95,8 @@ func (c *Counter) Across(steps func()) string {
 	pods := harness.Record[*corev1.Pod](c.s, &corev1.PodList{}, client.InNamespace(c.s.ID))
 	before := c.Pod().Object
 	steps()
-	stopped := pods.First("the counter stops", func(p *corev1.Pod) bool {
-		return p.UID == before.UID && len(p.Status.ContainerStatuses) > 0 && p.Status.ContainerStatuses[0].State.Terminated != nil
-	})
-	written := stopped.Object.Status.ContainerStatuses[0].State.Terminated.Message
+	stopped := pods.First("the counter stops", func(p *corev1.Pod) bool { return p.UID == before.UID && c.end(p) != nil })
+	written := c.end(stopped.Object).Message
 	ledger := marker.ParseLedger([]byte(written))
 	c.s.AwaitGone(before)
 	after := c.Pod()
@@ -82,6 +104,15 @@ func (c *Counter) Across(steps func()) string {
 		c.s.Fatalf("%s wrote %q, and the next pod says %q", c.Name, written, logs)
 	}
 	return fmt.Sprintf("%s made %d writes on %s, and found them all on %s", before.Name, ledger[len(ledger)-1].Writes, before.Spec.NodeName, after.Object.Spec.NodeName)
+}
+
+func (c *Counter) end(pod *corev1.Pod) *corev1.ContainerStateTerminated {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name == c.container {
+			return status.State.Terminated
+		}
+	}
+	return nil
 }
 
 // Remove deletes the StatefulSet and its claim.

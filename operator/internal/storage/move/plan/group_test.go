@@ -200,10 +200,14 @@ func TestGroupModel(t *testing.T) {
 		phase := pick(m, move.Copying, move.Stopping, move.Syncing, move.Syncing, move.Switching, move.Starting)
 		p.until(func() bool { return p.leader.last.Phase == phase })
 		faults := []string{pick(m, survivable...), pick(m, survivable...), pick(m, survivable...)}
-		deck := []action{{name: "time passes", do: func() { p.pass(pick(m, 3*time.Second, 40*time.Second, 11*time.Minute)) }}}
+		deck := []action{
+			{name: "time passes", do: func() { p.pass(pick(m, 3*time.Second, 40*time.Second, 11*time.Minute)) }},
+			// The two claims have one workload.
+			{name: "scale up", do: func() { p.leader.idle, p.companion.idle = false, false }},
+		}
 		for _, s := range p.both() {
 			one := &model{sim: s, rapid: t}
-			ordinary := slices.DeleteFunc(one.ordinaryActions(), func(a action) bool { return a.name == "ask for a move" })
+			ordinary := slices.DeleteFunc(one.ordinaryActions(), func(a action) bool { return a.name == "ask for a move" || a.name == "scale up" })
 			for _, a := range append(ordinary, slices.DeleteFunc(one.faults(), func(a action) bool { return !slices.Contains(faults, a.name) })...) {
 				deck = append(deck, slices.Repeat([]action{a}, a.weight)...)
 			}

@@ -46,10 +46,13 @@ func (p *planner) keepsTarget() bool {
 }
 
 func (p *planner) aboutSource() string {
-	if !p.marked(p.Source) || volumekeys.ReadMoveMark(p.Source).Claim != "" {
-		return ""
+	switch {
+	case p.marked(p.Source) && volumekeys.ReadMoveMark(p.Source).Claim == "":
+		return " The claim could not be given the PV " + p.Source.Name + " back, which keeps the data, with the policy Retain. See `kubectl nodekit volume restore`."
+	case p.Status.InUse && p.Status.Failure.PodStopped && p.SourceNode != nil && p.SourceNode.Spec.Unschedulable:
+		return " The node " + p.SourceNode.Name + " is cordoned, so the pod can't start until you uncordon it or move the claim again."
 	}
-	return " The claim could not be given the PV " + p.Source.Name + " back, which keeps the data, with the policy Retain. See `kubectl nodekit volume restore`."
+	return ""
 }
 
 func (p *planner) aboutTarget() string {

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -49,6 +50,17 @@ func TestStories(t *testing.T) {
 		"the claim moves, and moves back": func(s *sim) {
 			s.wantOn("b1")
 			s.ask()
+			s.wantOn("a1")
+		},
+		"a move that fails on a cordoned node says that the pod stays down": func(s *sim) {
+			s.cordon("a", true)
+			s.reach(move.Syncing)
+			s.deleteMove()
+			s.reach(move.Failed)
+			if !strings.Contains(s.last.Message, "until you uncordon it") {
+				s.t.Fatalf("the move says %q", s.last.Message)
+			}
+			s.cordon("a", false)
 			s.wantOn("a1")
 		},
 		"a verified copy outlives its source's node": func(s *sim) {

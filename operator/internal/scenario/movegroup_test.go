@@ -1,0 +1,99 @@
+package scenario_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	movev1alpha1 "nodekit.dev/nodekit/operator/api/move/v1alpha1"
+	"nodekit.dev/nodekit/operator/api/mover"
+	"nodekit.dev/nodekit/operator/internal/storage/move"
+)
+
+// addLogs gives the pod a second claim, @-logs, on its node.
+func (m *moving) addLogs() {
+	m.Helper()
+	m.bind(m.blankPV("logs", "a"))
+	set := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"}, ObjectMeta: metav1.ObjectMeta{Namespace: m.ns, Name: "db"}}
+	m.patch(set, "spec: {template: {spec: {volumes: [{name: logs, persistentVolumeClaim: {claimName: @-logs}}]}}}")
+	m.gone(m.pod)
+	m.pod = m.awaitPodOn("a")
+}
+
+func (m *moving) volumesOfPod() (names []string) {
+	for _, claim := range []string{"data-db-0", "@-logs"} {
+		names = append(names, strings.TrimPrefix(exists[corev1.PersistentVolumeClaim](m.fixture, claim).Spec.VolumeName, m.ns+"-"))
+	}
+	return names
+}
+
+func TestAPodsClaimsChangeNodeTogetherOrNotAtAll(t *testing.T) {
+	m := newMoving(t)
+	m.addLogs()
+	m.blankPV("target2", "b")
+	m.movers.set(func() { m.movers.stuckAt = mover.Finish })
+	m.move("first", "claimName: data-db-0")
+	companion := m.awaitMove("first", movev1alpha1.Syncing, "").Status.Companions[0]
+	m.delete(m.awaitMove(companion.Name, movev1alpha1.Syncing, ""))
+	m.awaitMove("first", movev1alpha1.Failed, "it moves together with the VolumeMove "+companion.Name)
+	m.awaitPodOn("a")
+	equal(m.fixture, "the volumes after a cancellation", m.volumesOfPod(), []string{"source", "logs"})
+	m.awaitTidy()
+
+	// A user who asks for both claims gets one pause, and each claim the volume that was named.
+	m.operator.stop()
+	m.blankPV("next1", "b")
+	m.blankPV("next2", "b")
+	m.move("data", "claimName: data-db-0, targetVolume: @-next2")
+	m.move("logs", "claimName: @-logs, targetVolume: @-next1")
+	m.movers.set(func() { m.movers.stuckAt, m.movers.orders = "", nil })
+	starts := len(m.startedOn())
+	m.start()
+	m.awaitMove("data", movev1alpha1.Completed, "keeps the earlier data until")
+	m.awaitMove("logs", movev1alpha1.Completed, "keeps the earlier data until")
+	m.awaitPodOn("b")
+	equal(m.fixture, "the volumes after the move", m.volumesOfPod(), []string{"next2", "next1"})
+	equal(m.fixture, "the pod's starts", len(m.startedOn())-starts, 1)
+	var moves movev1alpha1.VolumeMoveList
+	m.must(admin.List(m.Context(), &moves, client.InNamespace(m.ns)))
+	equal(m.fixture, "the number of moves", len(moves.Items), 3)
+	m.movers.set(func() {
+		if slices.ContainsFunc(m.movers.orders, func(o mover.Order) bool { return o.Task == mover.Copy && o.BytesPerSecond != 5<<19 }) {
+			t.Errorf("the moves do not share the limit: %+v", m.movers.orders)
+		}
+	})
+	m.awaitTidy()
+}
+
+func TestCancellingEveryMoveBringsThePodBack(t *testing.T) {
+	m := newMoving(t)
+	class := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"}, ObjectMeta: metav1.ObjectMeta{Name: m.ns}}
+	m.patch(class, "metadata: {annotations: {nodekit.dev/move-when: DiskFailing}}")
+	m.movers.set(func() { m.movers.stuckAt = mover.Finish })
+	m.patch(exists[corev1.PersistentVolume](m.fixture, "@-source"), "metadata: {annotations: {nodekit.dev/problem: 'DiskFailing: it has run out of spares'}}")
+	m.gone(m.pod)
+	m.blankPV("next", "b")
+
+	m.must(move.CancelAll(m.Context(), admin, m.ns, time.Hour))
+	equal(m.fixture, "the target's policy", exists[corev1.PersistentVolume](m.fixture, "@-target").Spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
+	m.operator.runPasses()
+	var moves movev1alpha1.VolumeMoveList
+	m.must(admin.List(m.Context(), &moves, client.InNamespace(m.ns)))
+	equal(m.fixture, "the number of moves", len(moves.Items), 0)
+	m.pod = m.awaitPodOn("a")
+
+	m.move("m", "claimName: data-db-0")
+	m.awaitMove("m", movev1alpha1.Syncing, "")
+	m.operator.stop()
+	if err := move.CancelAll(m.Context(), admin, m.ns, 3*time.Second); err == nil {
+		t.Error("the cancellation succeeded with no operator, though the pod is down")
+	}
+	m.start()
+	m.awaitPodOn("a")
+	m.awaitTidy()
+}
