@@ -124,6 +124,18 @@ func TestTheListsOfCopiesAreUnited(t *testing.T) {
 	}
 }
 
+func TestTheMoreCautiousAccountOfAFormerVolumeWins(t *testing.T) {
+	rising := []Former{{Cleaned: "c"}, {Cleaned: Preloaded}, {LeftBlank: true}, {}}
+	for i, one := range rising {
+		for j, other := range rising {
+			node, cluster := Ledger{Revision: 2, Former: []Former{one}}, Ledger{Revision: 1, Former: []Former{other}}
+			if got := must(over(&memory{Ledger: node}, &memory{Ledger: cluster}).Load(t.Context())); !got.Equal(Ledger{Former: []Former{rising[max(i, j)]}}) {
+				t.Errorf("%d and %d gave %+v", i, j, got.Former)
+			}
+		}
+	}
+}
+
 func TestOnlyASoundCopyStandsInForADamagedOne(t *testing.T) {
 	sound, newer := at(1, volumeAt("/a/1", Held).since(1)), errors.New("format version 3")
 	if _, err := over(&memory{unreadable: ErrDamaged}, &memory{}).Load(t.Context()); !errors.Is(err, ErrDamaged) {

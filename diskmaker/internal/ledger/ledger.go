@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nodekit.dev/nodekit/diskmaker/internal/device/identity"
+	"nodekit.dev/nodekit/internal/volumekeys"
 )
 
 // Store keeps a Ledger.
@@ -161,6 +162,11 @@ type Record struct {
 	Revision int64 `json:"revision,omitempty"`
 }
 
+// Empty reports whether the disk is known to be blank or cleaned. One that has had no tenant may still have the data that it was offered with.
+func (r Record) Empty() bool {
+	return !r.State.MayHaveData() && (r.Contents == volumekeys.BlankContents || r.CleanedBy != "")
+}
+
 // Tenancy is what the agent last saw of a PV that has had a claim.
 type Tenancy struct {
 	// Phase is Bound or Released, or Available once an administrator has removed the claimRef.
@@ -220,13 +226,31 @@ type Former struct {
 	// Volume is the name that its volume had, here or on another node.
 	Volume   string            `json:"volume"`
 	Identity identity.Identity `json:"identity"`
-	// Cleaned is the digest of the disk's samples if a clean left them so. If it is empty, the disk has someone's data.
+	// Cleaned is the digest of the disk's samples if a clean left them so. If it is empty, the disk may have someone's data.
+	// It is Preloaded if the disk has only the data that it was offered with.
 	Cleaned string `json:"cleaned,omitempty"`
 	// EndedAt is the last resourceVersion of its last PV.
 	EndedAt string `json:"endedAt,omitempty"`
 	// Succeeded means that the disk has since been a volume of another name. The entry then says
 	// nothing of the disk's contents, and serves only to recognise a PV that a backup brings back.
 	Succeeded bool `json:"succeeded,omitempty"`
+
+	// The rest is for those who ask what data a node has. The agent guards the disk the same without it.
+
+	// LeftBlank means that the disk was blank or cleaned when it went missing. It may have been written since, so it is not Cleaned.
+	LeftBlank bool `json:"leftBlank,omitempty"`
+	// Elsewhere means that the volume was another node's.
+	Elsewhere bool `json:"elsewhere,omitempty"`
+	// Nonce is its volume's last, and is kept only if the disk is not Empty.
+	Nonce string `json:"nonce,omitempty"`
+}
+
+// Preloaded is the Cleaned of a disk whose data is no tenant's. No disk has that digest, so the data is not taken for what a clean left.
+const Preloaded = "preloaded"
+
+// Empty reports whether the disk was blank or cleaned when it ceased to be a volume, or has been another volume since.
+func (f Former) Empty() bool {
+	return f.LeftBlank || (f.Cleaned != "" && f.Cleaned != Preloaded)
 }
 
 // Obeyed is a decision that has been carried out. One about a disk with no volume has a Boot, as its code is good for that boot only.

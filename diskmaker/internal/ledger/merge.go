@@ -129,11 +129,24 @@ func mergeFormer(have, more []Former) []Former {
 		return have
 	}
 	have = slices.DeleteFunc(have, func(f Former) bool {
-		return f.Cleaned != "" && !f.Succeeded && slices.ContainsFunc(more, func(m Former) bool { return m.Cleaned == "" && oneDisk(f.Identity, m.Identity) })
+		return !f.Succeeded && slices.ContainsFunc(more, func(m Former) bool { return m.caution() > f.caution() && oneDisk(f.Identity, m.Identity) })
 	})
 	return union(have, more, func(a, b Former) bool {
 		return a.Succeeded == b.Succeeded && oneDisk(a.Identity, b.Identity) && (!a.Succeeded || a.Volume == b.Volume)
 	})
+}
+
+// caution ranks accounts of one disk. Those that keep the disk from being offered rank highest.
+func (f Former) caution() int {
+	switch {
+	case f.Cleaned == Preloaded:
+		return 1
+	case f.Cleaned != "":
+		return 0
+	case f.LeftBlank:
+		return 2
+	}
+	return 3
 }
 
 // union appends the items of more that are not in have. It never compares two items of one list.

@@ -106,7 +106,7 @@ func (p *selectorPass) recordedDataReasons(d *disk.Disk, force bool) []report.Re
 // rememberRemote keeps a disk with another node's data from being offered once that node's objects are gone.
 func (p *selectorPass) rememberRemote(d *disk.Disk, remote *ledger.Remote, fit answer) {
 	if f := p.o.of(d).former; fit == no && !p.DryRun && (f == nil || f.Cleaned != "") {
-		f = &ledger.Former{Volume: remote.Volume, Identity: d.Identity}
+		f = &ledger.Former{Volume: remote.Volume, Identity: d.Identity, Elsewhere: true}
 		p.o.of(d).former, p.former = f, append(p.former, *f)
 	}
 }

@@ -86,7 +86,7 @@ func verifyAdoptedOffer(e *evidence, v *volume) string {
 	}
 	// Whoever binds the PV from now on gets a disk that was checked, so plan again at once to record the PV's UID.
 	e.wakeAt(e.Now)
-	return v.Disk.Probe.Contents.Digest
+	return offeredDigest(v.Disk, v.Seen.Contents == unsampledData)
 }
 
 // verifyUnwatchedVolume decides about an unused volume whose PV vanished while nobody watched, and so may have had a tenant.

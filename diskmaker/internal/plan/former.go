@@ -40,15 +40,20 @@ func (o *occupancy) markFormer() {
 // asFormer is what to remember of a volume that is dropped.
 func asFormer(v *volume) ledger.Former {
 	f := ledger.Former{Volume: v.Name, Identity: v.Identity, EndedAt: cmp.Or(v.Seen.Version, v.ClaimedAt)}
-	if v.State != ledger.Clean || v.Disk == nil || v.Contents == unsampledData {
-		return f
-	}
-	switch contents := v.Disk.Probe.Contents; {
-	case contents.Digest == v.Contents && v.CleanedBy != "":
+	switch {
+	case v.State != ledger.Clean, v.Contents == unsampledData:
+	case v.Disk == nil:
+		f.LeftBlank = v.Empty()
+	case v.Disk.Probe.Contents.Digest == v.Contents && v.CleanedBy != "":
 		f.Cleaned = v.Contents
-	case contents.Digest == v.Contents, contents.Kind == disk.Blank:
-		// Data that an administrator preloaded is no tenant's, but neither is it fit for whatever selects the disk next.
+	case v.Disk.Probe.Contents.Kind == disk.Blank:
 		f.Cleaned = disk.BlankDigest
+	case v.Disk.Probe.Contents.Digest == v.Contents:
+		// Data that an administrator preloaded is no tenant's, but neither is it fit for whatever selects the disk next.
+		f.Cleaned = ledger.Preloaded
+	}
+	if !f.Empty() {
+		f.Nonce = v.Nonce
 	}
 	return f
 }
