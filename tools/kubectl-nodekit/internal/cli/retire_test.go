@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"regexp"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -50,14 +52,40 @@ func idleNode(t *testing.T, name string) *unstructured.Unstructured {
 	return n
 }
 
+// packRecord returns a record with these JSON fields, as an agent stores it.
+func packRecord(t *testing.T, fields string) string {
+	t.Helper()
+	var packed bytes.Buffer
+	w, body := gzip.NewWriter(&packed), `{"version":2,`+fields
+	_, err := fmt.Fprintf(w, `%s,"checksum":"%x"}`, body, sha256.Sum256([]byte(body)))
+	must(t, errors.Join(err, w.Close()))
+	return base64.StdEncoding.EncodeToString(packed.Bytes())
+}
+
 // setRecord gives a node the static provisioner's record, with these JSON fields.
 func setRecord(t *testing.T, n *unstructured.Unstructured, fields string) {
 	t.Helper()
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	_, err := fmt.Fprintf(w, `{"version": 1, %s}`, fields)
-	must(t, errors.Join(err, w.Close()))
-	amend(t, n, "metadata: {annotations: {nodekit.dev/volume-record: %q}}", base64.StdEncoding.EncodeToString(packed.Bytes()))
+	amend(t, n, "metadata: {annotations: {nodekit.dev/volume-record: %q}}", packRecord(t, fields))
+}
+
+// volumeRecord gives a node the record of the operator's agent, with these JSON fields.
+func volumeRecord(t *testing.T, node, fields string) *unstructured.Unstructured {
+	t.Helper()
+	return passing(t, `{apiVersion: nodekit.dev/v1alpha1, kind: VolumeRecord, metadata: {name: nodekit.%s},
+  spec: {nodeName: %[1]s, operatorNamespace: nodekit, record: %q}}`, node, packRecord(t, fields))
+}
+
+// sayErased runs the command by which a retirement has an administrator vouch for the disks.
+func sayErased(t *testing.T, n *unstructured.Unstructured) {
+	t.Helper()
+	out, _ := run(t, nil, "node retire "+n.GetName())
+	words := regexp.MustCompile(`(erased\.nodekit\.dev/\w+)=(\S+)`).FindAllStringSubmatch(out, -1)
+	if words == nil {
+		t.Fatalf("there is no such command in:\n%s", out)
+	}
+	for _, word := range words {
+		amend(t, n, "metadata: {annotations: {%s: %s}}", word[1], word[2])
+	}
 }
 
 const ofReplicaSet = "{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: web, controller: true}"
@@ -67,6 +95,7 @@ func TestRetireANode(t *testing.T) {
 	workingNode(t, "spare")
 	agentOn(t, "old", "app: diskmaker-manager")
 	report := reportOn(t, "old", "volumes: [{name: pv-small, owner: {}, device: /dev/sdb, state: InUse}]")
+	record := volumeRecord(t, "old", `"volumes": [{"name": "pv-small", "state": "Used"}]`)
 	sources := map[string]*unstructured.Unstructured{"small": freePV(t, "pv-small", "old", "1Gi"), "large": freePV(t, "pv-large", "old", "2Gi"), "late": freePV(t, "pv-late", "old", "1Gi")}
 	claims := map[string]*unstructured.Unstructured{"small": bind(t, "small", sources["small"]), "large": bind(t, "large", sources["large"])}
 	targets := map[string]*unstructured.Unstructured{"large": freePV(t, "to-large", "spare", "2Gi")}
@@ -133,6 +162,8 @@ func TestRetireANode(t *testing.T) {
 	b.shows("yet to report the volume pv-small as clean")
 	match(t, b.output(), notOff)
 	amend(t, report, "status: {volumes: [{name: pv-small, owner: {}, device: /dev/sdb, state: Pending}]}")
+	b.shows("yet to finish with the volume pv-small")
+	amend(t, record, "spec: {record: %q}", packRecord(t, `"volumes": [{"name": "pv-small", "state": "Clean", "contents": "blank", "cleanedBy": "zeroed"}]`))
 	b.exits(cli.Fine, "^Node old may be switched off", "kubectl delete node old$")
 	if !node(t, "old").Spec.Unschedulable || exists(t, web) {
 		t.Error("the node is not drained")
@@ -175,30 +206,6 @@ func TestARetirementNamesTheDataThatRemains(t *testing.T) {
 		expect(t, "node retire old", cli.Found, append(patterns, notOff, "^Do not switch old off", "volume wipe pv-kept-back", "volume wipe pv-delayed", "The disk is failing")...)
 		expect(t, "node retire old --undo", cli.Fine, "that cordon stays")
 	})
-	t.Run("with a free volume that has data", func(t *testing.T) {
-		n := idleNode(t, "old")
-		loaded, blank := freePV(t, "pv-loaded", "old", "1Gi"), freePV(t, "pv-blank", "old", "1Gi")
-		amend(t, loaded, "metadata: {annotations: {nodekit.dev/contents: 0123abcd}}")
-		b := start(t, "node retire old")
-		b.shows("yet to withdraw the free PV pv-blank")
-		remove(t, loaded)
-		remove(t, blank)
-		named := []string{notOff, "pv-loaded at /mnt/pv-loaded", "annotate --overwrite node old unwiped.nodekit.dev/pv-loaded=erased$"}
-		b.exits(cli.Found, named...)
-		expect(t, "node retire old", cli.Found, named...)
-		amend(t, n, "metadata: {annotations: {unwiped.nodekit.dev/pv-loaded: erased}}")
-		expect(t, "node retire old", cli.Fine, "may be switched off")
-	})
-	t.Run("with a disk that the static provisioner has forgotten", func(t *testing.T) {
-		n := idleNode(t, "old")
-		agentOn(t, "old", "app: local-volume-provisioner")
-		setRecord(t, n, `"former": [{"volume": "local-pv-1"}, {"volume": "local-pv-2", "cleaned": "blank"}]`)
-		expect(t, "node retire old", cli.Found, notOff, "unwiped.nodekit.dev/local-pv-1=erased$", "!local-pv-2")
-		amend(t, n, "metadata: {annotations: {unwiped.nodekit.dev/local-pv-1: erased}}")
-		expect(t, "node retire old", cli.Fine, "may be switched off")
-		expect(t, "node retire old --undo", cli.Fine)
-		expect(t, "node retire old", cli.Found, notOff)
-	})
 	t.Run("with a silent agent", func(t *testing.T) {
 		amend(t, idleNode(t, "old"), "metadata: {labels: {nodekit.node-restriction.kubernetes.io/nodekit: surveyed}}")
 		expect(t, "node retire old", cli.Found, notOff, "has made no report")
@@ -228,7 +235,7 @@ func TestARetirementNamesTheDataThatRemains(t *testing.T) {
 	t.Run("under the static provisioner", func(t *testing.T) {
 		n := idleNode(t, "old")
 		record := func(state string) {
-			setRecord(t, n, fmt.Sprintf(`"volumes": [{"name": "local-pv-1", "path": "/mnt/static/a", "state": %q}]`, state))
+			setRecord(t, n, fmt.Sprintf(`"volumes": [{"name": "local-pv-1", "path": "/mnt/static/a", "contents": "blank", "state": %q}]`, state))
 		}
 		record("Cleaning")
 		expect(t, "node retire old", cli.Found, notOff, "provisioner is not running")
@@ -242,5 +249,109 @@ func TestARetirementNamesTheDataThatRemains(t *testing.T) {
 		b.shows("yet to finish with the volume local-pv-1")
 		record("Clean")
 		b.exits(cli.Fine, "may be switched off")
+	})
+}
+
+func TestARetirementGoesByTheAgentsRecord(t *testing.T) {
+	const off = "may be switched off"
+	// Each starts an agent on the node, and returns the function that sets its record.
+	for name, startAgent := range map[string]func(*testing.T, *unstructured.Unstructured) func(string){
+		"operator": func(t *testing.T, _ *unstructured.Unstructured) func(string) {
+			agentOn(t, "old", "app: diskmaker-manager")
+			reportOn(t, "old", "volumes: []")
+			volumeRecord(t, "another", `"former": [{"volume": "pv-far"}]`)
+			record := volumeRecord(t, "old", `"surveyed": true`)
+			return func(fields string) { amend(t, record, "spec: {record: %q}", packRecord(t, fields)) }
+		},
+		"static": func(t *testing.T, n *unstructured.Unstructured) func(string) {
+			agentOn(t, "old", "app: local-volume-provisioner")
+			return func(fields string) { setRecord(t, n, fields) }
+		},
+	} {
+		story := func(title string, tell func(t *testing.T, n *unstructured.Unstructured, record func(string))) {
+			t.Run(name+"/"+title, func(t *testing.T) {
+				n := idleNode(t, "old")
+				tell(t, n, startAgent(t, n))
+			})
+		}
+		story("a forgotten volume", func(t *testing.T, n *unstructured.Unstructured, record func(string)) {
+			record(`"former": [{"volume": "pv-a", "identity": {"wwid": "naa.1"}}]`)
+			expect(t, "node retire old", cli.Found, notOff, "pv-a .*naa.1", "!pv-far")
+			sayErased(t, n)
+			expect(t, "node retire old", cli.Fine, off)
+			record(`"former": [{"volume": "pv-a", "identity": {"wwid": "naa.1"}}, {"volume": "pv-a", "identity": {"wwid": "naa.2"}}]`)
+			expect(t, "node retire old", cli.Found, notOff, "naa.2", "!naa.1")
+			expect(t, "node retire old --undo", cli.Fine)
+			expect(t, "node retire old", cli.Found, notOff, "naa.1")
+		})
+		story("a volume with data that was withdrawn before the first run", func(t *testing.T, n *unstructured.Unstructured, record func(string)) {
+			const withdrawn = `"volumes": [{"name": "pv-a", "path": "/mnt/a", "state": "Clean", "contents": %q, "nonce": %q}]`
+			for _, contents := range []string{"", "unsampled", "0123abcd"} {
+				record(fmt.Sprintf(withdrawn, contents, "1"))
+				expect(t, "node retire old", cli.Found, notOff, "pv-a at /mnt/a")
+			}
+			sayErased(t, n)
+			expect(t, "node retire old", cli.Fine, off)
+			// The disk is taken out, and later it is put back and offered again.
+			record(`"former": [{"volume": "pv-a", "nonce": "1"}]`)
+			expect(t, "node retire old", cli.Fine, off)
+			record(fmt.Sprintf(withdrawn, "0123abcd", "2"))
+			expect(t, "node retire old", cli.Found, notOff)
+		})
+		story("a volume with data that is no longer selected", func(t *testing.T, _ *unstructured.Unstructured, record func(string)) {
+			record(`"former": [{"volume": "pv-a", "cleaned": "preloaded", "identity": {"shape": "directory", "serial": "S1", "root": "/a"}}]`)
+			expect(t, "node retire old", cli.Found, notOff, "pv-a .*directory /a .*S1")
+		})
+		story("a volume with data that is still on offer", func(t *testing.T, _ *unstructured.Unstructured, record func(string)) {
+			pv := freePV(t, "pv-a", "old", "1Gi")
+			record(`"volumes": [{"name": "pv-a", "state": "Offered", "contents": "0123abcd"}]`)
+			expect(t, "node retire old --dry-run", cli.Found, "pv-a .*not known to be blank")
+			amend(t, pv, "spec: {claimRef: {namespace: shop, name: future}}")
+			expect(t, "node retire old --dry-run", cli.Found, "pv-a is reserved", "!erase")
+		})
+		story("another node's volume", func(t *testing.T, _ *unstructured.Unstructured, record func(string)) {
+			record(`"former": [{"volume": "pv-a", "elsewhere": true}]`)
+			expect(t, "node retire old", cli.Found, notOff, "another node's volume pv-a", "!erase each")
+		})
+		story("a disk whose PV was made by hand, and has gone", func(t *testing.T, _ *unstructured.Unstructured, record func(string)) {
+			record(`"volumes": [{"name": "foreign-1", "state": "Held", "foreignPV": "pv-by-hand"}]`)
+			expect(t, "node retire old", cli.Found, notOff, "holds the volume foreign-1")
+			borrowVolume(t, "pv-by-hand", "old", "")
+			expect(t, "node retire old", cli.Found, "not nodekit's", "!foreign-1")
+		})
+		story("disks that are blank or cleaned", func(t *testing.T, _ *unstructured.Unstructured, record func(string)) {
+			record(`"volumes": [{"name": "pv-a", "state": "Clean", "contents": "blank"}, {"name": "pv-b", "state": "Clean", "contents": "0123abcd", "cleanedBy": "ran shred"}],
+  "former": [{"volume": "pv-c", "cleaned": "blank"}, {"volume": "pv-d", "cleaned": "0123abcd"}, {"volume": "pv-e", "leftBlank": true}]`)
+			expect(t, "node retire old", cli.Fine, off)
+		})
+		story("a record that the agent would refuse", func(t *testing.T, _ *unstructured.Unstructured, record func(string)) {
+			record(`"volumes": [{"name": "pv-a", "state": "Clea", "contents": "blank"}]`)
+			expect(t, "node retire old", cli.Incomplete, notOff, "no readable copy of its record")
+		})
+	}
+	t.Run("after the operator has taken its agent away", func(t *testing.T) {
+		idleNode(t, "old")
+		record := volumeRecord(t, "old", `"volumes": [{"name": "pv-a", "state": "Held"}], "former": [{"volume": "pv-b"}]`)
+		expect(t, "node retire old", cli.Found, notOff, "not running on old, and last recorded the volume pv-a as Held", "delete volumerecord nodekit.old$", "pv-b")
+		amend(t, record, "spec: {record: %q}", packRecord(t, `"former": [{"volume": "pv-b", "cleaned": "blank"}]`))
+		expect(t, "node retire old", cli.Fine, off)
+	})
+	t.Run("with an agent that keeps no VolumeRecord", func(t *testing.T) {
+		idleNode(t, "old")
+		agentOn(t, "old", "app: diskmaker-manager")
+		report := reportOn(t, "old", "volumes: [{name: pv-a, owner: {}, state: Pending}]")
+		expect(t, "node retire old", cli.Incomplete, notOff, "no readable copy of its record")
+		stale := volumeRecord(t, "old", `"former": [{"volume": "pv-b", "cleaned": "blank"}]`)
+		expect(t, "node retire old", cli.Incomplete, notOff, "lacks the volume pv-a")
+		remove(t, stale)
+		// An agent that has never had a volume keeps none either.
+		amend(t, report, "status: {volumes: []}")
+		expect(t, "node retire old", cli.Fine, off)
+	})
+	t.Run("without the right to read VolumeRecords", func(t *testing.T) {
+		idleNode(t, "old")
+		blind := blindToMoves(t)
+		expect(t, "node retire old"+blind, cli.Failed, notOff, "may not list volumerecords")
+		expect(t, "doctor -o wide"+blind, cli.Found, "for node retire.*volumerecords")
 	})
 }

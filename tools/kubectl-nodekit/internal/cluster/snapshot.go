@@ -47,6 +47,7 @@ type Snapshot struct {
 	AgentsGap *Gap
 
 	Reports      List[report.NodeStorage]
+	Records      List[report.VolumeRecord]
 	Discoveries  List[localv1alpha1.LocalVolumeDiscoveryResult]
 	Owners       List[volumeowner.Owner]
 	Jobs         List[jobs.DaemonJob]
@@ -71,7 +72,7 @@ func (s *Snapshot) Gaps() []Gap {
 	gaps := []Gap{}
 	for _, g := range []*Gap{
 		s.Nodes.Gap, s.Volumes.Gap, s.Claims.Gap, s.Classes.Gap, s.Pods.Gap, s.Events.Gap, s.Deployments.Gap, s.DaemonSets.Gap,
-		s.Reports.Gap, s.Discoveries.Gap, s.Owners.Gap, s.Jobs.Gap, s.Results.Gap, s.Configs.Gap, s.ConfigStates.Gap, s.Terminations.Gap,
+		s.Reports.Gap, s.Records.Gap, s.Discoveries.Gap, s.Owners.Gap, s.Jobs.Gap, s.Results.Gap, s.Configs.Gap, s.ConfigStates.Gap, s.Terminations.Gap,
 		s.Slots.Gap, s.Maintenances.Gap, s.MaintenanceStates.Gap, s.AgentsGap,
 	} {
 		if g != nil {

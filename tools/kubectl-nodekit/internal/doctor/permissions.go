@@ -86,7 +86,7 @@ var uses = []struct {
 	{"volume move", []rbac.Permission{rbac.To("list watch create delete", "volumemoves.nodekit.dev").In(own)}},
 	{"node retire", []rbac.Permission{
 		rbac.To("get list watch patch", "nodes"), rbac.To("list watch create", "volumemoves.nodekit.dev"), rbac.To("list watch", "pods"), rbac.To("create", "pods/eviction"),
-		rbac.To("list watch create update delete", "leases.coordination.k8s.io"),
+		rbac.To("list watch create update delete", "leases.coordination.k8s.io"), rbac.To("list watch", "volumerecords.nodekit.dev"),
 	}},
 }
 

@@ -34,7 +34,6 @@ func (r *Run) begin(ctx context.Context, s *survey) error {
 	}
 	return r.edit(ctx, s.node, func(node *corev1.Node) error {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, lifecycle.RetiringAnnotation, "true")
-		s.noteUnwiped(node)
 		return nil
 	})
 }
@@ -90,7 +89,7 @@ func (r *Run) freeSlot(ctx context.Context, s *cluster.Snapshot, alsoReleased bo
 func unmark(node *corev1.Node) {
 	delete(node.Annotations, lifecycle.RetiringAnnotation)
 	// A node that serves again may put new data on a disk that was erased.
-	maps.DeleteFunc(node.Annotations, func(key, value string) bool { return strings.HasPrefix(key, unwipedPrefix) && value == erased })
+	maps.DeleteFunc(node.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, erasedPrefix) })
 	cordon.Remove(node, cordonOwner)
 }
 

@@ -21,8 +21,8 @@ import (
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/phrase"
 )
 
-// remains has a finding for all that may be data on the node. It is empty only if the node has no PV, and its agents say that each volume is clean.
-// Whatever goes by itself is Waiting.
+// remains has a finding for all that may be data on the node. It is empty only if the node has no PV, and its agents' records say that each disk is blank or cleaned,
+// or an administrator has vouched for it. Whatever goes by itself is Waiting.
 func (s *survey) remains() []finding.Finding {
 	found := s.silentAgents()
 	for i := range s.Volumes.Items {
@@ -42,7 +42,7 @@ func (s *survey) remains() []finding.Finding {
 			found = append(found, s.volume(d)...)
 		}
 	}
-	return slices.Concat(found, s.recorded(), s.unwiped())
+	return slices.Concat(found, s.unrecorded(), s.unsettled(), s.unwiped())
 }
 
 // silentAgents finds the agents whose word on the disks is stale or missing.

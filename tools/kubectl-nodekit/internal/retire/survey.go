@@ -27,7 +27,7 @@ type survey struct {
 	elsewhere []corev1.PersistentVolume
 	disks     []disks.Disk
 	installed install.Installation
-	record    record
+	records   []agentRecord
 }
 
 // read fails if it can't see everything. It looks at every PV, since no selector reads an affinity.
@@ -35,7 +35,7 @@ type survey struct {
 func read(ctx context.Context, c *cluster.Cluster, name string, earlier *survey) (*survey, error) {
 	s := &survey{Snapshot: cluster.NewSnapshot()}
 	named := []string{name}
-	first := []cluster.Query{s.Nodes.WantNamed(named), s.Reports.WantNamed(named), s.Pods.WantEach("spec.nodeName", named), s.Moves.Want()}
+	first := []cluster.Query{s.Nodes.WantNamed(named), s.Reports.WantNamed(named), s.Records.WantEach("spec.nodeName", named), s.Pods.WantEach("spec.nodeName", named), s.Moves.Want()}
 	if earlier == nil {
 		first = slices.Concat(first, install.Want(s.Snapshot), []cluster.Query{s.Volumes.Want(), s.Slots.Want(client.HasLabels{disruption.SlotLabel})})
 	} else {
@@ -48,10 +48,11 @@ func read(ctx context.Context, c *cluster.Cluster, name string, earlier *survey)
 	if s.node = s.Nodes.Named(name); s.node == nil {
 		return nil, fmt.Errorf("there is no node %q", name)
 	}
-	s.installed, s.record = install.Find(s.Snapshot), recordOf(s.node)
-	known := slices.Concat(s.reported(), s.record.names())
+	s.installed, s.records = install.Find(s.Snapshot), s.unpackRecords()
+	recorded, foreign := s.recordedNames()
+	known := slices.Concat(s.reported(), recorded)
 	if earlier != nil {
-		c.Load(ctx, s.Volumes.WantNamed(append(earlier.Volumes.Names(), known...)))
+		c.Load(ctx, s.Volumes.WantNamed(slices.Concat(earlier.Volumes.Names(), known, foreign)))
 	}
 	if err := s.keepOwnVolumes(ctx, c, known); err != nil {
 		return nil, err
