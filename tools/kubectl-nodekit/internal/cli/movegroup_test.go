@@ -8,13 +8,13 @@ import (
 
 func TestPlansTakeAPodsClaimsToOneNode(t *testing.T) {
 	for _, name := range []string{"crowded", "narrow", "wide"} {
-		workingNode(t, name)
+		amend(t, workingNode(t, name), `status: {allocatable: {pods: "10"}}`)
 	}
 	agentOn(t, "crowded", "app: diskmaker-manager")
 	reportOn(t, "crowded", "volumes: []")
 	bind(t, "tables", freePV(t, "pv-tables", "crowded", "2Gi"))
 	bind(t, "journal", freePV(t, "pv-journal", "crowded", "1Gi"))
-	podOn(t, "db", "crowded", ofReplicaSet, "{name: a, persistentVolumeClaim: {claimName: tables}}, {name: b, persistentVolumeClaim: {claimName: journal}}")
+	podOn(t, "db", `""`, ofReplicaSet, "{name: a, persistentVolumeClaim: {claimName: tables}}, {name: b, persistentVolumeClaim: {claimName: journal}}")
 	freePV(t, "narrow-1", "narrow", "2Gi")
 	expect(t, "node retire crowded --dry-run", cli.Found, "shop/tables can't be moved .* no other free volume")
 
