@@ -17,6 +17,7 @@ const (
 	// Copy makes the target more like the source, which may be changing. The target is overwritten.
 	Copy Task = "Copy"
 	// Finish makes the target the same as the source, which must not be changing. It compares every byte, and flushes the target.
+	// The sender first waits until no pod on its node uses the source.
 	Finish Task = "Finish"
 )
 
@@ -53,6 +54,8 @@ type Report struct {
 	SentBytes    int64 `json:"sentBytes,omitempty"`
 	// Activity rises for as long as the end gets anything done, including files with no bytes and the flush.
 	Activity int64 `json:"activity,omitempty"`
+	// Waiting says why the pass can't begin to read, as a clause that can follow "because". The wait is no Activity. Only the sender gives it.
+	Waiting string `json:"waiting,omitempty"`
 	// Skipped names the first few files or offsets that could not be read, and SkippedCount counts them all.
 	Skipped      []string `json:"skipped,omitempty"`
 	SkippedCount int64    `json:"skippedCount,omitempty"`

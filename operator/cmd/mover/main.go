@@ -19,6 +19,7 @@ import (
 	"nodekit.dev/nodekit/internal/version"
 	"nodekit.dev/nodekit/operator/api/mover"
 	"nodekit.dev/nodekit/operator/internal/mover/end"
+	"nodekit.dev/nodekit/operator/internal/mover/tenants"
 	"nodekit.dev/nodekit/operator/internal/mover/volume"
 )
 
@@ -54,6 +55,7 @@ func run(args []string) error {
 	flags.BoolVar(&source.Block, "block", false, "copy a device's bytes, and not a filesystem's files")
 	flags.StringVar(&source.FSType, "fs-type", "", "for send, the type of the device's filesystem; without it, the type that is found there")
 	flags.StringVar(&source.MountOptions, "mount-options", "", "for send, the PV's mount options, with commas between")
+	pv := flags.String("pv", "", "for send in a pod with hostPID, the PV's name; the last pass then waits until no pod on the node uses that PV")
 	address := flags.String("listen", fmt.Sprint(":", mover.Port), "the address at which the controller and the other end reach this one")
 	showVersion := flags.Bool("version", false, "print the version and exit")
 	logging.AddFlags(flags)
@@ -74,10 +76,12 @@ func run(args []string) error {
 		return errors.New("--controller must be a fingerprint of 64 hexadecimal digits")
 	case source.Path == "":
 		return errors.New("--path is missing")
+	case config.Sender && *pv != "":
+		config.Work = tenants.NewGuard(*pv, tenants.MountsOf(os.Getppid())).Around(source.Send)
 	case config.Sender:
 		config.Work = source.Send
-	case source.FSType != "" || source.MountOptions != "":
-		return errors.New("--fs-type and --mount-options are only for send")
+	case source.FSType != "" || source.MountOptions != "" || *pv != "":
+		return errors.New("--fs-type, --mount-options and --pv are only for send")
 	default:
 		config.Work = volume.Target{Path: source.Path, Block: source.Block}.Receive
 	}

@@ -26,12 +26,13 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// start runs the program with the given capabilities, and checks that SIGTERM ends it well.
+// start runs the program with the given capabilities and mounts of its own, as a container runtime would, and checks that SIGTERM ends it well.
 func start(t *testing.T, capabilities string, args ...string) mover.Endpoint {
 	self, err := os.Executable()
 	movertest.Must(t, err)
 	cmd := exec.Command("setpriv", append([]string{"--inh-caps=-all", "--bounding-set=" + capabilities, "--pdeathsig=KILL", self}, append(args, "--listen=127.0.0.1:0")...)...)
 	cmd.Env = append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 	cmd.Stderr = t.Output()
 	stdout, err := cmd.StdoutPipe()
 	movertest.Must(t, errors.Join(err, cmd.Start()))
@@ -59,7 +60,7 @@ func TestAMoveWithTheReceiversFewCapabilities(t *testing.T) {
 	controller, err := mover.NewIdentity()
 	movertest.Must(t, err)
 	obey := "--controller=" + controller.Fingerprint()
-	sender := start(t, "-net_raw", "send", obey, "--path="+disk.Path, "--fs-type=", "--mount-options=")
+	sender := start(t, "-net_raw", "send", obey, "--pv=unused", "--path="+disk.Path, "--fs-type=", "--mount-options=")
 	receiver := start(t, "-all,+chown,+dac_override,+fowner,+fsetid,+mknod,+setfcap,+sys_admin", "receive", obey, "--path="+target)
 
 	for _, task := range []mover.Task{mover.Check, mover.Copy, mover.Finish} {
@@ -80,6 +81,27 @@ func TestAMoveWithTheReceiversFewCapabilities(t *testing.T) {
 	movertest.SameTrees(t, source, target)
 }
 
+func TestTheSenderSeesItsParentsMounts(t *testing.T) {
+	controller, err := mover.NewIdentity()
+	movertest.Must(t, err)
+	obey, source, kubelet := "--controller="+controller.Fingerprint(), movertest.Tmpfs(t), movertest.Tmpfs(t)
+	sender := start(t, "-net_raw", "send", obey, "--pv=used", "--path="+source)
+	receiver := start(t, "-net_raw", "receive", obey, "--path="+movertest.Tmpfs(t))
+	// This mount comes after the sender's start, so only its parent has it.
+	mounted := kubelet + "/pods/1234/volumes/kubernetes.io~local-volume/used"
+	movertest.Must(t, errors.Join(os.MkdirAll(mounted, 0o700), unix.Mount(source, mounted, "", unix.MS_BIND, "")))
+	var report mover.Report
+	for report.Waiting == "" && !report.Done && report.Failure == nil {
+		_, err = controller.Send(t.Context(), receiver, mover.Order{ID: "move", Task: mover.Finish, Peer: sender})
+		movertest.Must(t, err)
+		report, err = controller.Send(t.Context(), sender, mover.Order{ID: "move", Task: mover.Finish, Peer: receiver})
+		movertest.Must(t, err)
+	}
+	if !strings.Contains(report.Waiting, "1234") {
+		t.Errorf("the sender says %+v, with the failure %v", report, report.Failure)
+	}
+}
+
 func TestBadArguments(t *testing.T) {
 	obey := "--controller=" + strings.Repeat("0", 64)
 	for args, want := range map[string]string{
@@ -88,6 +110,7 @@ func TestBadArguments(t *testing.T) {
 		"send " + obey:                                "--path",
 		"send " + obey + " --path=p more":             `"more"`,
 		"receive " + obey + " --path=p --fs-type=xfs": "only for send",
+		"receive " + obey + " --path=p --pv=a":        "only for send",
 	} {
 		if err := run(strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %s", args, err, want)

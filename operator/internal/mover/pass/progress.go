@@ -28,6 +28,13 @@ type Progress struct {
 // Step notes that something got done.
 func (p *Progress) Step() { p.activity.Add(1) }
 
+// Wait notes why the pass is waiting, or with "" that it no longer is.
+func (p *Progress) Wait(why string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.report.Waiting = why
+}
+
 // Skip notes a place that could not be read.
 func (p *Progress) Skip(place string) {
 	p.mu.Lock()

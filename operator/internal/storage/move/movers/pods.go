@@ -62,8 +62,10 @@ func (s Spec) pod(name, node string, args ...string) *corev1.Pod {
 func (s Spec) Sender(source *corev1.PersistentVolume) *corev1.Pod {
 	name, _ := plan.MoverNames(s.Move.UID)
 	local := source.Spec.Local
-	pod := s.pod(name, s.Move.Status.Source.Node, "send", "--path="+literal(local.Path),
+	pod := s.pod(name, s.Move.Status.Source.Node, "send", "--pv="+source.Name, "--path="+literal(local.Path),
 		"--fs-type="+literal(ptr.Deref(local.FSType, "")), "--mount-options="+literal(strings.Join(source.Spec.MountOptions, ",")))
+	// The node's mounts and processes show whether a pod that was deleted by force can still write.
+	pod.Spec.HostPID = true
 	container := &pod.Spec.Containers[0]
 	container.SecurityContext.Privileged = new(true)
 	mount := func(name, directory string, mount corev1.VolumeMount) {
