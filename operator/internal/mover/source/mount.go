@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
@@ -105,6 +106,17 @@ var signatures = []struct {
 	{0x438, "\x53\xEF", []string{"ext4", "ext3", "ext2"}},
 	{0x400, "\x10\x20\xF5\xF2", []string{"f2fs"}},
 	{0x10040, "_BHRfS_M", []string{"btrfs"}},
+}
+
+// looksBlank tells whether a device has only zeros where a filesystem's signature would be. It serves only to explain a failure.
+func looksBlank(found int) bool {
+	fd, err := openDevice(found)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(fd) }()
+	start, _ := content.File{Fd: fd}.ReadAt(content.NewBuffer(), 0, content.Window)
+	return len(start) > 0 && bytes.Count(start, []byte{0}) == len(start)
 }
 
 func typesToTry(found int, named string) ([]string, error) {

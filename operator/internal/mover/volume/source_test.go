@@ -60,6 +60,8 @@ func TestADeviceIsSharedWithKubelet(t *testing.T) {
 func TestAMissingSourceIsNeverAnEmptyVolume(t *testing.T) {
 	blank, target := movertest.NewDisk(t, mib, 512), movertest.Tmpfs(t)
 	put(t, target+"/copied", 1)
+	foreign := movertest.NewDisk(t, mib, 512)
+	movertest.Patch(t, foreign.Backing, 70_000, []byte("data"))
 	for name, c := range map[string]struct {
 		source volume.Source
 		reason mover.Reason
@@ -67,8 +69,10 @@ func TestAMissingSourceIsNeverAnEmptyVolume(t *testing.T) {
 	}{
 		"unmounted":      {volume.Source{Path: t.TempDir()}, mover.Interrupted, "nothing is mounted"},
 		"disabled":       {volume.Source{Path: linkTo(t, "disabled")}, mover.Interrupted, "leads nowhere"},
-		"no filesystem":  {volume.Source{Path: blank.Path}, mover.Unreadable, "has no ext4"},
-		"not of a type":  {volume.Source{Path: blank.Path, FSType: "xfs"}, mover.Unreadable, "as xfs"},
+		"no filesystem":  {volume.Source{Path: foreign.Path}, mover.Unreadable, "has no ext4"},
+		"never used":     {volume.Source{Path: blank.Path}, mover.Unreadable, "no pod has used"},
+		"not yet an xfs": {volume.Source{Path: blank.Path, FSType: "xfs"}, mover.Unreadable, "no pod has used"},
+		"not of a type":  {volume.Source{Path: foreign.Path, FSType: "xfs"}, mover.Unreadable, "as xfs"},
 		"unknown option": {volume.Source{Path: blank.Path, FSType: "ext4", MountOptions: "bogus"}, mover.Unsupported, "bogus"},
 	} {
 		t.Run(name, func(t *testing.T) {
