@@ -15,7 +15,7 @@ import (
 )
 
 // peerProtocol is the ALPN name of what the ends speak. Its number changes whenever the messages do.
-const peerProtocol = "nodekit-mover/1"
+const peerProtocol = "nodekit-mover/2"
 
 // call is a connection on which both ends have shown the right key and the same order.
 type call struct {

@@ -1,12 +1,16 @@
 package wire
 
 import (
+	"bytes"
 	"io"
+	"math/rand/v2"
 	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/klauspost/compress/s2"
 
 	"nodekit.dev/nodekit/operator/api/mover"
 	"nodekit.dev/nodekit/operator/internal/mover/fault"
@@ -71,7 +75,7 @@ func TestAPeerCannotTakeMemory(t *testing.T) {
 	for want, stream := range map[string]string{
 		"a broken packet":             "\x00\x00\xff\xff\xff\xff",
 		"more than there is room for": strings.Repeat(small, window+1),
-		"a broken goodbye":            "\x01\x00\x00\x00\x00\x02\x1b[",
+		"a broken goodbye":            "\x02\x00\x00\x00\x00\x02\x1b[",
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()
@@ -81,6 +85,61 @@ func TestAPeerCannotTakeMemory(t *testing.T) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		})
+	}
+}
+
+func TestASlowLinkCarriesWhatShrinksCompressed(t *testing.T) {
+	const count = 2 * window
+	noise := make([]byte, MaxData)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	text := bytes.Repeat([]byte("a row of a table"), MaxData/16)
+	for name, c := range map[string]struct {
+		first, others []byte
+		seconds       int
+	}{
+		// The first packet shows that the link is slow.
+		"text":              {text, text, 2},
+		"noise":             {noise, noise, count},
+		"noise before text": {noise, text, 2 + restAfterMiss},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			sender, receiver := open(t, near, MaxData), open(t, far, 0)
+			began := time.Now()
+			for i := range count {
+				want := Message{Kind: Write, Offset: int64(i), Data: c.others}
+				if i < 2 {
+					want.Data = c.first
+				}
+				_ = sender.Send(want)
+				if got, err := receiver.Expect(Write); err != nil || got.Offset != want.Offset || !bytes.Equal(got.Data, want.Data) {
+					t.Fatalf("%s: message %d did not arrive as it was sent (%v)", name, i, err)
+				}
+			}
+			if took := time.Since(began); took.Round(time.Second) > time.Duration(c.seconds)*time.Second {
+				t.Errorf("%s took %s", name, took)
+			}
+		})
+	}
+}
+
+func TestAFastLinkWaitsForNoCompression(t *testing.T) {
+	var c compressor
+	packet := large.appendTo(make([]byte, headerSize))
+	c.wrote(MaxData, time.Millisecond)
+	for ahead, want := range map[int]byte{backlog - 1: messages, backlog: compressed} {
+		if _, kind := c.shrink(packet, ahead); kind != want {
+			t.Errorf("with %d packets ahead, the kind is %d", ahead, kind)
+		}
+	}
+}
+
+func TestABrokenCompressedPacketIsRefused(t *testing.T) {
+	whole := s2.Encode(nil, large.Data)
+	for name, body := range map[string][]byte{"empty": {0}, "too large": s2.Encode(nil, make([]byte, maxPacket+1)), "cut": whole[:len(whole)-1]} {
+		if _, err := expand(nil, body); err == nil {
+			t.Errorf("a packet that is %s was taken", name)
+		}
 	}
 }
 

@@ -25,6 +25,8 @@ const (
 const (
 	// messages is a packet of whole messages. An empty one is a heartbeat, and takes no credit.
 	messages = iota
+	// compressed is a packet of messages as one S2 block.
+	compressed
 	// goodbye is the last packet. It has the reason for a failure, or is empty after a success.
 	goodbye
 )
@@ -57,6 +59,7 @@ func (w watched) Read(b []byte) (int, error) {
 // readPackets returns why the connection has ended.
 func (c *Conn) readPackets() error {
 	socket, header := watched{c.socket}, make([]byte, headerSize)
+	var body []byte
 	for {
 		if _, err := io.ReadFull(socket, header); err != nil {
 			return err
@@ -76,8 +79,13 @@ func (c *Conn) readPackets() error {
 		}
 		select {
 		case packet := <-c.free:
-			packet = slices.Grow(packet[:0], int(size))[:size]
-			if _, err := io.ReadFull(socket, packet); err != nil {
+			var err error
+			if kind == messages {
+				packet, err = readInto(packet, socket, int(size))
+			} else if body, err = readInto(body, socket, int(size)); err == nil {
+				packet, err = expand(packet, body)
+			}
+			if err != nil {
 				return err
 			}
 			c.inbox <- packet
@@ -85,6 +93,12 @@ func (c *Conn) readPackets() error {
 			return Nonsense("more than there is room for")
 		}
 	}
+}
+
+func readInto(buffer []byte, socket io.Reader, size int) ([]byte, error) {
+	buffer = slices.Grow(buffer[:0], size)[:size]
+	_, err := io.ReadFull(socket, buffer)
+	return buffer, err
 }
 
 func readGoodbye(socket io.Reader, size uint32) error {
@@ -112,6 +126,7 @@ func (c *Conn) writePackets(bytesPerSecond int64, moved func()) error {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	packet := make([]byte, headerSize)
+	var compressor compressor
 	for {
 		beat := false
 		select {
@@ -121,15 +136,17 @@ func (c *Conn) writePackets(bytesPerSecond int64, moved func()) error {
 		case <-c.Stopped():
 			return c.sayGoodbye()
 		}
-		var owed int
-		packet, owed = c.take(packet[:headerSize])
+		var owed, ahead int
+		packet, owed, ahead = c.take(packet[:headerSize])
 		var err error
-		seal(packet, messages, owed)
 		switch {
 		case len(packet) > headerSize:
-			err = c.writePaced(packet, limiter, moved)
+			leaving, kind := compressor.shrink(packet, ahead)
+			began := time.Now()
+			err = c.writePaced(seal(leaving, kind, owed), limiter, moved)
+			compressor.wrote(len(leaving), time.Since(began))
 		case owed > 0 || beat:
-			_, err = c.socket.Write(packet)
+			_, err = c.socket.Write(seal(packet, messages, owed))
 		}
 		if err != nil {
 			return fmt.Errorf("the connection is lost: %w", err)
@@ -153,17 +170,19 @@ func (c *Conn) writePaced(packet []byte, limiter *rate.Limiter, moved func()) er
 	return nil
 }
 
-// take swaps an empty packet for the pending one, if that may leave. It also returns the credits to give back.
-func (c *Conn) take(packet []byte) (_ []byte, owed int) {
+// take swaps an empty packet for the pending one, if that may leave. It also returns the credits to give back, and how many
+// earlier packets the other end has yet to use up.
+func (c *Conn) take(packet []byte) (_ []byte, owed, ahead int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	ahead = window - c.credits
 	if c.ripe && c.credits > 0 && len(c.pending) > headerSize {
 		packet, c.pending, c.ripe = c.pending, packet, false
 		c.credits--
 		c.taken.Broadcast()
 	}
 	owed, c.owed = c.owed, 0
-	return packet, owed
+	return packet, owed, ahead
 }
 
 func (c *Conn) sayGoodbye() error {
