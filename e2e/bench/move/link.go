@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
@@ -23,6 +24,16 @@ func shape(ctx context.Context, mbits int) (string, error) {
 		name, queue = fmt.Sprint(mbits, " Mbit/s"), []string{"tbf", "rate", fmt.Sprint(mbits, "mbit"), "burst", "1mb", "latency", "50ms"}
 	}
 	return name, execute(exec.CommandContext(ctx, "tc", append([]string{"qdisc", "replace", "dev", "lo", "root"}, queue...)...))
+}
+
+// carried returns how many bytes the link has carried so far, in both directions.
+func carried() (float64, error) {
+	self, err := procfs.Self()
+	if err != nil {
+		return 0, err
+	}
+	devices, err := self.NetDev()
+	return float64(devices["lo"].TxBytes), err
 }
 
 // pipeHost, as this program's first argument, makes it stand in for ssh.

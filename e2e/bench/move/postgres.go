@@ -117,8 +117,10 @@ func (t *trial) pause() error {
 	if err := p.serve(source.dir+"/data", func() error { return p.underLoad(e) }); err != nil {
 		return err
 	}
+	before, beforeErr := carried()
 	pause, sent, err := e.pass(mover.Finish)
-	if err != nil {
+	after, afterErr := carried()
+	if err := errors.Join(err, beforeErr, afterErr); err != nil {
 		return err
 	}
 
@@ -144,7 +146,7 @@ func (t *trial) pause() error {
 	t.report(
 		t.figure(name, "stop and rsync", stopAndCopy, "s"), t.figure(name, "one read from the disk", oneRead, "s"),
 		t.figure(name, "mover's Finish", pause, "s").AtMost(min(stopAndCopy/5, oneRead)),
-		t.figure("Sent during the pause", "mover", float64(sent)/mib, "MiB"),
+		t.figure("Sent during the pause", "mover", float64(sent)/mib, "MiB"), t.figure("Sent during the pause", "on the link", (after-before)/mib, "MiB"),
 	)
 	return nil
 }
