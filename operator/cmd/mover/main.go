@@ -34,6 +34,10 @@ func main() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(104 << 20)
 	}
+	// The heap is mostly buffers, which cost the collector nothing to look at. By default, garbage would take as much room again.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
 	err := run(os.Args[1:])
 	logging.Flush()
 	if err != nil {
