@@ -69,15 +69,11 @@ func (su *Suite) setUp(ctx context.Context, nodeImage string) error {
 		config.Images = append(config.Images, su.images[image])
 	}
 
-	err := step("Node image ready", func() error {
+	err := step("Node image ready", func() (err error) {
 		if nodeImage != "" {
 			return su.box.Pull(ctx, nodeImage)
 		}
-		cache, err := node.CacheDir()
-		if err != nil {
-			return err
-		}
-		config.NodeImage, err = node.Builder{Engine: string(su.box.Engine()), CacheDir: cache, Progress: os.Stdout}.Ensure(ctx)
+		config.NodeImage, err = node.Ensure(ctx, string(su.box.Engine()), os.Stdout)
 		return err
 	})
 	if err != nil {

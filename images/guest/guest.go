@@ -3,7 +3,6 @@ package guest
 
 import (
 	"context"
-	"crypto/sha256"
 	_ "embed"
 	"fmt"
 	"io"
@@ -48,43 +47,15 @@ func Ensure(ctx context.Context, version string, progress io.Writer) (Image, err
 	if Kernels[version] == "" {
 		return "", fmt.Errorf("there is no guest with Linux %q", version)
 	}
-	cache, err := debian.CacheDir("guest-image")
-	if err != nil {
-		return "", err
+	r := debian.Recipe{Kind: "guest", Options: []string{"--include=" + packages, "--setup-hook=" + noScan}, Progress: progress}
+	r.Finish = func(ctx context.Context, root debian.Root, work, image string) error {
+		return finish(ctx, root, Kernels[version], Image(filepath.Join(work, "image")), Image(image))
 	}
-	sources, err := debian.Sources(ctx)
-	if err != nil {
-		return "", err
-	}
-	key := sha256.Sum256(fmt.Append(nil, recipe, setup, sources))
-	image := Image(filepath.Join(cache, fmt.Sprintf("linux-%s-%x", version, key[:8])))
-	unlock, err := debian.Lock(cache)
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	if _, err := os.Stat(string(image)); err == nil {
-		return image, nil
-	}
-	_, _ = fmt.Fprintf(progress, "Building the guest image %s; later runs reuse it\n", image)
-	if err := build(ctx, image, Kernels[version], sources); err != nil {
-		return "", fmt.Errorf("building the guest image: %w", err)
-	}
-	return image, nil
+	path, err := r.EnsureFile(ctx, "linux-"+version+"-%x", recipe+setup)
+	return Image(path), err
 }
 
-func build(ctx context.Context, image Image, kernel string, sources []string) error {
-	cache := filepath.Dir(string(image))
-	// The name is fixed so that the next build removes what a killed one left.
-	work := filepath.Join(cache, "work")
-	if err := os.RemoveAll(work); err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(work) }()
-	root, draft := debian.Root(filepath.Join(work, "root")), Image(filepath.Join(work, "image"))
-	if err := root.Install(ctx, sources, cache, "--include="+packages, "--setup-hook="+noScan); err != nil {
-		return err
-	}
+func finish(ctx context.Context, root debian.Root, kernel string, draft, image Image) error {
 	if err := download(ctx, kernel, root.Path("tmp")); err != nil {
 		return err
 	}

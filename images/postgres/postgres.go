@@ -3,9 +3,7 @@ package postgres
 
 import (
 	"context"
-	"crypto/sha256"
 	_ "embed"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -43,43 +41,11 @@ rm -rf /usr/share/doc /usr/share/i18n /etc/ssl/private
 
 // Ensure returns the path of the image's OCI archive, and builds it first unless it is cached.
 func Ensure(ctx context.Context, progress io.Writer) (string, error) {
-	cache, err := debian.CacheDir("postgres-image")
-	if err != nil {
-		return "", err
-	}
-	sources, err := debian.Sources(ctx)
-	if err != nil {
-		return "", err
-	}
-	key := sha256.Sum256(fmt.Append(nil, recipe, sources))
-	archive := filepath.Join(cache, fmt.Sprintf("postgres-%x.tar", key[:8]))
-	unlock, err := debian.Lock(cache)
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	if _, err := os.Stat(archive); err == nil {
-		return archive, nil
-	}
-	_, _ = fmt.Fprintf(progress, "Building the PostgreSQL image %s; later runs reuse it\n", archive)
-	if err := build(ctx, archive, sources); err != nil {
-		return "", fmt.Errorf("building the PostgreSQL image: %w", err)
-	}
-	return archive, nil
+	r := debian.Recipe{Kind: "postgres", Options: []string{"--include=postgresql-15", "--setup-hook=" + noDatabase}, Finish: finish, Progress: progress}
+	return r.EnsureFile(ctx, "postgres-%x.tar", recipe)
 }
 
-func build(ctx context.Context, archive string, sources []string) error {
-	cache := filepath.Dir(archive)
-	// The name is fixed so that the next build removes what a killed one left.
-	work := filepath.Join(cache, "work")
-	if err := os.RemoveAll(work); err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(work) }()
-	root := debian.Root(filepath.Join(work, "root"))
-	if err := root.Install(ctx, sources, cache, "--include=postgresql-15", "--setup-hook="+noDatabase); err != nil {
-		return err
-	}
+func finish(ctx context.Context, root debian.Root, work, archive string) error {
 	if _, err := root.Run(ctx, setup); err != nil {
 		return err
 	}

@@ -13,8 +13,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // SystemPath is PATH inside a Root.
@@ -55,8 +53,8 @@ type Root string
 // Path is where the host sees a path of the image.
 func (r Root) Path(inside string) string { return filepath.Join(string(r), inside) }
 
-// Install fills the directory with a minimal Debian. The options are mmdebstrap's, and its result is kept in cacheDir.
-func (r Root) Install(ctx context.Context, sources []string, cacheDir string, options ...string) error {
+// install fills the directory with a minimal Debian. The options are mmdebstrap's, and its result is kept in cacheDir.
+func (r Root) install(ctx context.Context, sources []string, cacheDir string, options ...string) error {
 	args := slices.Concat([]string{"--variant=minbase", "--format=tar"}, options, []string{
 		"--dpkgopt=path-exclude=/usr/share/man/*", "--dpkgopt=path-exclude=/usr/share/locale/*",
 		strings.Fields(sources[0])[2],
@@ -90,32 +88,6 @@ func (r Root) Run(ctx context.Context, script string, args ...string) (string, e
 		Unshareflags: syscall.CLONE_NEWNS,
 	}
 	return OutputOf(cmd)
-}
-
-// CacheDir returns the directory in which this machine keeps the builds of one kind of image.
-func CacheDir(kind string) (string, error) {
-	if dir := os.Getenv("NODEKIT_CACHE"); dir != "" {
-		return filepath.Join(dir, kind), nil
-	}
-	dir, err := os.UserCacheDir()
-	return filepath.Join(dir, "nodekit", kind), err
-}
-
-// Lock waits until no other process is building in a cache directory.
-func Lock(cacheDir string) (unlock func(), err error) {
-	if err := os.MkdirAll(cacheDir, 0o755); err != nil {
-		return nil, err
-	}
-	dir, err := os.Open(cacheDir)
-	if err != nil {
-		return nil, err
-	}
-	unlock = func() { _ = dir.Close() }
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil {
-		unlock()
-		return nil, err
-	}
-	return unlock, nil
 }
 
 // Output runs a command on the host, and returns what it printed.

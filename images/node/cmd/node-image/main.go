@@ -12,13 +12,7 @@ import (
 )
 
 func main() {
-	cache, err := node.CacheDir()
-	if err != nil {
-		slog.Error("Finding the cache failed", "error", err)
-		os.Exit(1)
-	}
-	builder := node.Builder{Engine: cmp.Or(os.Getenv("NODEKIT_ENGINE"), "podman"), CacheDir: cache, Progress: os.Stderr}
-	ref, err := builder.Ensure(context.Background())
+	ref, err := node.Ensure(context.Background(), cmp.Or(os.Getenv("NODEKIT_ENGINE"), "podman"), os.Stderr)
 	if err != nil {
 		slog.Error("There is no node image", "error", err)
 		os.Exit(1)
