@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"nodekit.dev/nodekit/e2e/harness/cluster"
+	"nodekit.dev/nodekit/internal/timing"
 )
 
 // Timeout is how long a wait lasts before it fails. It says nothing about how fast nodekit is.
@@ -100,11 +101,7 @@ func (s *Story) Throughout(what string, invariant func() error, steps func()) {
 	go func() {
 		var err error
 		for last := false; err == nil && !last; err = invariant() {
-			select {
-			case <-ctx.Done():
-				last = true
-			case <-time.After(50 * time.Millisecond):
-			}
+			last = timing.Sleep(ctx, 50*time.Millisecond) != nil
 		}
 		result <- err
 	}()

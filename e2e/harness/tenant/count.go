@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"nodekit.dev/nodekit/e2e/harness/marker"
+	"nodekit.dev/nodekit/internal/timing"
 )
 
 // count keeps a ledger of its writes. It prints the one that it found, and leaves the last as its termination message.
@@ -30,11 +31,7 @@ func count(ctx context.Context, v volume, owner string) error {
 	fmt.Printf("found %s\n", bytes.TrimRight(found.Sector(), "\x00"))
 	ledger := found.With(time.Now().UnixMilli())
 	for last := false; !last; {
-		select {
-		case <-ctx.Done():
-			last = true
-		case <-time.After(100 * time.Millisecond):
-		}
+		last = timing.Sleep(ctx, 100*time.Millisecond) != nil
 		ledger[len(ledger)-1].Writes++
 		if err := v.writeScratch(ledger.Sector()); err != nil {
 			return err

@@ -25,6 +25,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"nodekit.dev/nodekit/internal/timing"
 )
 
 func main() {
@@ -82,11 +84,7 @@ func churn(ctx context.Context, v volume, owner string) error {
 	}
 	fmt.Println("writing")
 	for round, last := 1, false; !last; round++ {
-		select {
-		case <-ctx.Done():
-			last = true
-		case <-time.After(100 * time.Millisecond):
-		}
+		last = timing.Sleep(ctx, 100*time.Millisecond) != nil
 		if err := v.writeScratch(fmt.Appendf(nil, "round %d", round)); err != nil {
 			return fmt.Errorf("round %d: %w", round, err)
 		}

@@ -67,10 +67,8 @@ func (g *Guard) Run(ctx context.Context) error {
 			continue
 		}
 		g.Ready()
-		select {
-		case <-ctx.Done():
+		if timing.Sleep(ctx, g.Poll) != nil {
 			return ctx.Err()
-		case <-time.After(g.Poll):
 		}
 	}
 }

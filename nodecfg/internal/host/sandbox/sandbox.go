@@ -19,6 +19,7 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
+	"nodekit.dev/nodekit/internal/timing"
 	"nodekit.dev/nodekit/nodecfg/internal/host/hostexec"
 )
 
@@ -136,10 +137,8 @@ func reach(ctx context.Context, gateway net.IP) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if timing.Sleep(ctx, 50*time.Millisecond) != nil {
 			return err
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }

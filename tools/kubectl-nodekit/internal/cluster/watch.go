@@ -17,6 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"nodekit.dev/nodekit/internal/kube/loop"
+	"nodekit.dev/nodekit/internal/timing"
 )
 
 const (
@@ -36,7 +39,7 @@ type Round func(ctx context.Context, c *Cluster) (done bool, _ error)
 func (c *Cluster) Watch(ctx context.Context, round Round) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	w := &watcher{WithWatch: c.Client, life: ctx, changed: make(chan struct{}, 1), lists: map[listKey]*watchedList{}}
+	w := &watcher{WithWatch: c.Client, life: ctx, changed: loop.NewTrigger(), lists: map[listKey]*watchedList{}}
 	watched := *c
 	watched.Client = w
 	for ctx.Err() == nil {
@@ -52,18 +55,14 @@ func (c *Cluster) Watch(ctx context.Context, round Round) error {
 			return err
 		}
 		// In a large cluster something always changes, and rounds must not take a whole core.
-		pause(ctx, max(leastRest, min(2*time.Since(began), mostRest)), nil)
-		pause(ctx, mostRest, w.changed)
+		_ = timing.Sleep(ctx, max(leastRest, min(2*time.Since(began), mostRest)))
+		select {
+		case <-w.changed:
+		case <-time.After(mostRest):
+		case <-ctx.Done():
+		}
 	}
 	return nil
-}
-
-func pause(ctx context.Context, longest time.Duration, wake <-chan struct{}) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(longest):
-	case <-wake:
-	}
 }
 
 type listKey struct {
@@ -84,7 +83,7 @@ type watcher struct {
 	client.WithWatch
 	// life bounds the watches, which outlast the context of the List that starts them.
 	life    context.Context
-	changed chan struct{}
+	changed loop.Trigger
 
 	mu    sync.Mutex
 	lists map[listKey]*watchedList
@@ -106,7 +105,7 @@ func (w *watcher) List(ctx context.Context, into client.ObjectList, options ...c
 	items, err := w.start(ctx, key, into.DeepCopyObject(), scope)
 	if err != nil {
 		if !apierrors.IsForbidden(err) {
-			time.AfterFunc(relistAfter, w.wake)
+			time.AfterFunc(relistAfter, w.changed.Notify)
 		}
 		return err
 	}
@@ -198,14 +197,7 @@ func (w *watcher) change(edit func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	edit()
-	w.wake()
-}
-
-func (w *watcher) wake() {
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
+	w.changed.Notify()
 }
 
 // endRound stops the watches that the round had no use for.
