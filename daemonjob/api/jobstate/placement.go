@@ -125,17 +125,14 @@ func (p *Placement) Excludes(node *corev1.Node) Verdict {
 // DownSince is zero for a node that can do the work. A node that is not ready
 // but reports so can, if the template tolerates that: the job may be what installs its network.
 func (p *Placement) DownSince(node *corev1.Node) time.Time {
-	for _, c := range node.Status.Conditions {
-		if c.Type != corev1.NodeReady || c.Status == corev1.ConditionTrue {
-			continue
-		}
-		if c.Status == corev1.ConditionFalse && p.tolerates(&corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}) {
-			continue
-		}
-		if c.LastTransitionTime.IsZero() {
-			return node.CreationTimestamp.Time
-		}
-		return c.LastTransitionTime.Time
+	c, found := lifecycle.ReadyCondition(node)
+	switch {
+	case !found || c.Status == corev1.ConditionTrue:
+		return time.Time{}
+	case c.Status == corev1.ConditionFalse && p.tolerates(&corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}):
+		return time.Time{}
+	case c.LastTransitionTime.IsZero():
+		return node.CreationTimestamp.Time
 	}
-	return time.Time{}
+	return c.LastTransitionTime.Time
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"nodekit.dev/nodekit/internal/node/disruption"
+	"nodekit.dev/nodekit/internal/node/lifecycle"
 	"nodekit.dev/nodekit/internal/timing"
 )
 
@@ -18,10 +19,8 @@ func (p *planner) paced() bool { return p.work.Parallelism != nil || p.spec.Cana
 
 // notReadySince is zero for a node that is Ready. Unlike downSince, it does not depend on what the job tolerates.
 func notReadySince(node *corev1.Node) time.Time {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue {
-			return timing.Latest(c.LastTransitionTime.Time, node.CreationTimestamp.Time)
-		}
+	if c, found := lifecycle.ReadyCondition(node); found && c.Status != corev1.ConditionTrue {
+		return timing.Latest(c.LastTransitionTime.Time, node.CreationTimestamp.Time)
 	}
 	return time.Time{}
 }

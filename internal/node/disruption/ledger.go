@@ -48,10 +48,8 @@ type Options struct {
 func KeepNodeFields(kept, node *corev1.Node) {
 	kept.Labels, kept.Spec.Taints, kept.Spec.Unschedulable = node.Labels, node.Spec.Taints, node.Spec.Unschedulable
 	kept.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			kept.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}}
-		}
+	if c, found := lifecycle.ReadyCondition(node); found {
+		kept.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime}}
 	}
 	if departure, found := node.Annotations[lifecycle.LeavingAnnotation]; found {
 		metav1.SetMetaDataAnnotation(&kept.ObjectMeta, lifecycle.LeavingAnnotation, departure)

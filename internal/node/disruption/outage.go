@@ -46,7 +46,8 @@ func OutageOf(node *corev1.Node, slots Slots) (Outage, bool) {
 	case lifecycle.Preparing(node):
 		return o, false
 	case !lifecycle.Ready(node):
-		o.Message, o.Since = "is not Ready", notReadySince(node)
+		ready, _ := lifecycle.ReadyCondition(node)
+		o.Message, o.Since = "is not Ready", ready.LastTransitionTime.Time
 	case Leaving(node):
 		o.Message = "is being emptied for termination"
 	case node.Spec.Unschedulable:
@@ -74,15 +75,6 @@ func Outages(nodes []*corev1.Node, slots Slots) []Outage {
 func Leaving(node *corev1.Node) bool {
 	_, leaving := lifecycle.Leaving(node)
 	return leaving || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(placement.LeavingTaints, t.Key) })
-}
-
-func notReadySince(node *corev1.Node) time.Time {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return c.LastTransitionTime.Time
-		}
-	}
-	return time.Time{}
 }
 
 // Limit is how many of some nodes may be out of service at once.

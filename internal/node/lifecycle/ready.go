@@ -12,3 +12,13 @@ func Ready(node *corev1.Node) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
 }
+
+// ReadyCondition returns a node's Ready condition, which is missing until its kubelet has reported.
+func ReadyCondition(node *corev1.Node) (_ corev1.NodeCondition, found bool) {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c, true
+		}
+	}
+	return corev1.NodeCondition{}, false
+}

@@ -79,10 +79,8 @@ func Reaches(pv *corev1.PersistentVolume) func(*corev1.Node) bool {
 
 // NotReady says why a node is not Ready, if it isn't.
 func NotReady(node *corev1.Node) (string, bool) {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady {
-			return cmp.Or(c.Message, c.Reason, "its kubelet gives no reason"), c.Status != corev1.ConditionTrue
-		}
+	if c, found := lifecycle.ReadyCondition(node); found {
+		return cmp.Or(c.Message, c.Reason, "its kubelet gives no reason"), c.Status != corev1.ConditionTrue
 	}
 	return "its kubelet has not reported", true
 }
