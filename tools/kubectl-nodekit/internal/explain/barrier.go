@@ -9,6 +9,7 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"nodekit.dev/nodekit/internal/claims"
 	"nodekit.dev/nodekit/internal/node/lifecycle"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/finding"
@@ -55,7 +56,7 @@ func (q claimInquiry) placer(pod *corev1.Pod) placer {
 	}
 	p.affinity = nodeaffinity.GetRequiredNodeAffinity(pod)
 	for _, other := range q.Claims.Items {
-		if other.Name != q.claim.Name && slices.Contains(claimsOf(pod), other.Name) {
+		if other.Name != q.claim.Name && claims.Uses(pod, other.Name) {
 			if pv := q.Volumes.Named(other.Spec.VolumeName); pv != nil {
 				p.boundClaims = append(p.boundClaims, boundClaim{other.Name, cluster.Reaches(pv)})
 			}

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/internal/claims"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	report "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
@@ -35,11 +35,11 @@ func ReadClaim(ctx context.Context, c *cluster.Cluster, name string) (Explanatio
 	s, here := cluster.NewSnapshot(), client.InNamespace(c.Namespace)
 	// No selector finds the pods that use a claim.
 	c.Load(ctx, s.Classes.Want(), s.Moves.Want(here), s.Pods.Want(here), s.Events.Want(here, client.MatchingFields{"type": corev1.EventTypeWarning}))
-	claims := []string{name}
+	names := []string{name}
 	for _, pod := range podsOf(s, claim) {
-		claims = append(claims, claimsOf(pod)...)
+		names = append(names, claims.Of(pod)...)
 	}
-	c.Load(ctx, s.Claims.WantNamed(claims, here))
+	c.Load(ctx, s.Claims.WantNamed(names, here))
 	if claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil {
 		// Any node may have a PV or a disk for it.
 		c.Load(ctx, disks.WithAgents(s, slices.Concat(disks.Want(s), install.Want(s), []cluster.Query{s.Nodes.Want(), s.WantOwners()})...)...)
@@ -76,7 +76,7 @@ func readAbsentClaim(ctx context.Context, c *cluster.Cluster, name string) (Expl
 func podsOf(s *cluster.Snapshot, claim *corev1.PersistentVolumeClaim) (pods []*corev1.Pod) {
 	for i := range s.Pods.Items {
 		pod := &s.Pods.Items[i]
-		if !ended(pod) && slices.Contains(claimsOf(pod), claim.Name) {
+		if !ended(pod) && claims.Uses(pod, claim.Name) {
 			pods = append(pods, pod)
 		}
 	}
@@ -281,15 +281,4 @@ func unschedulable(c corev1.PodCondition) bool {
 
 func ended(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-func claimsOf(pod *corev1.Pod) (names []string) {
-	for _, v := range pod.Spec.Volumes {
-		if v.PersistentVolumeClaim != nil {
-			names = append(names, v.PersistentVolumeClaim.ClaimName)
-		} else if v.Ephemeral != nil {
-			names = append(names, ephemeral.VolumeClaimName(pod, &v))
-		}
-	}
-	return names
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"nodekit.dev/nodekit/internal/claims"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/finding"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/phrase"
 )
@@ -185,7 +186,7 @@ func (q claimInquiry) usable(names []string, pod *corev1.Pod, delayed bool) {
 	}
 	var others []string
 	for _, other := range q.Claims.Items {
-		if other.Name != q.claim.Name && other.Status.Phase != corev1.ClaimBound && slices.Contains(claimsOf(pod), other.Name) {
+		if other.Name != q.claim.Name && other.Status.Phase != corev1.ClaimBound && claims.Uses(pod, other.Name) {
 			others = append(others, phrase.Nodekit("explain", "pvc", "-n", other.Namespace, other.Name))
 		}
 	}

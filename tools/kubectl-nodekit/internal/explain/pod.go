@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/internal/claims"
 	"nodekit.dev/nodekit/internal/node/lifecycle"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/finding"
@@ -27,10 +28,10 @@ func ReadPod(ctx context.Context, c *cluster.Cluster, name string) (Explanation,
 	if ended(pod) {
 		return Pod(s, pod, nil), nil
 	}
-	c.Load(ctx, s.Claims.WantNamed(claimsOf(pod), here), s.Nodes.WantNamed([]string{pod.Spec.NodeName}),
+	c.Load(ctx, s.Claims.WantNamed(claims.Of(pod), here), s.Nodes.WantNamed([]string{pod.Spec.NodeName}),
 		s.Events.Want(here, client.MatchingFields{"type": corev1.EventTypeWarning, "involvedObject.name": name}))
-	claims := map[string]Explanation{}
-	for _, claim := range claimsOf(pod) {
+	explained := map[string]Explanation{}
+	for _, claim := range claims.Of(pod) {
 		if s.Claims.Named(claim) == nil {
 			continue
 		}
@@ -38,9 +39,9 @@ func ReadPod(ctx context.Context, c *cluster.Cluster, name string) (Explanation,
 		if err != nil {
 			return Explanation{}, err
 		}
-		claims[claim] = e
+		explained[claim] = e
 	}
-	return Pod(s, pod, claims), nil
+	return Pod(s, pod, explained), nil
 }
 
 // podInquiry is about one pod. It has the part of a claim's inquiry that quotes the scheduler and the kubelet.
@@ -54,11 +55,11 @@ func inquireOfPod(s *cluster.Snapshot, pod *corev1.Pod) podInquiry {
 }
 
 // Pod explains a pod by its node, and by the explanations of those of its claims that exist.
-func Pod(s *cluster.Snapshot, pod *corev1.Pod, claims map[string]Explanation) Explanation {
+func Pod(s *cluster.Snapshot, pod *corev1.Pod, explained map[string]Explanation) Explanation {
 	q := inquireOfPod(s, pod)
 	if !ended(pod) {
 		q.podsNode()
-		q.podsClaims(claims)
+		q.podsClaims(explained)
 		q.scheduling()
 		if pod.Status.Phase == corev1.PodPending {
 			q.unchecked("what the kubelet says of it", q.Events.Gap)
@@ -73,8 +74,8 @@ func Pod(s *cluster.Snapshot, pod *corev1.Pod, claims map[string]Explanation) Ex
 		where = " on node " + pod.Spec.NodeName
 	}
 	e := q.conclude(Subject{"Pod", pod.Namespace, pod.Name}, fmt.Sprintf("Pod %s/%s is %s%s.", pod.Namespace, pod.Name, state, where))
-	for _, name := range claimsOf(pod) {
-		for _, gap := range claims[name].Unread {
+	for _, name := range claims.Of(pod) {
+		for _, gap := range explained[name].Unread {
 			if !slices.Contains(e.Unread, gap) {
 				e.Unread = append(e.Unread, gap)
 			}
@@ -104,7 +105,7 @@ func (q podInquiry) podsNode() {
 }
 
 // podsClaims passes on each claim's findings under the claim's name. What they say of the pod or its node is said once, by the pod's own findings.
-func (q podInquiry) podsClaims(claims map[string]Explanation) {
+func (q podInquiry) podsClaims(explained map[string]Explanation) {
 	quoted := inquireOfPod(q.Snapshot, q.pod)
 	quoted.scheduling()
 	said := slices.Concat(q.found, quoted.found)
@@ -112,8 +113,8 @@ func (q podInquiry) podsClaims(claims map[string]Explanation) {
 		ofNode := q.nodes.Named(q.pod.Spec.NodeName) != nil && (f.Code == nodeLeaving || f.Code == nodeNotReady)
 		return ofNode || slices.ContainsFunc(said, func(own finding.Finding) bool { return own.Message == f.Message })
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(claimsOf(q.pod)))) {
-		e, found := claims[name]
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(claims.Of(q.pod)))) {
+		e, found := explained[name]
 		if !found && !q.Claims.Known() {
 			q.unchecked("the state of its claim "+name, q.Claims.Gap)
 		} else if !found {
