@@ -7,20 +7,24 @@ import (
 	"nodekit.dev/nodekit/internal/version"
 	"nodekit.dev/nodekit/nth/internal/confirmer"
 	"nodekit.dev/nodekit/nth/internal/provider"
-	"nodekit.dev/nodekit/nth/internal/provider/aws"
+	"nodekit.dev/nodekit/nth/internal/provider/aws/metadata"
+	"nodekit.dev/nodekit/nth/internal/provider/aws/queue"
 	"nodekit.dev/nodekit/nth/internal/provider/azure"
 	"nodekit.dev/nodekit/nth/internal/provider/gce"
 	"nodekit.dev/nodekit/nth/internal/settings"
 )
 
+// newProvider makes no request.
 func newProvider(s settings.Settings) provider.Provider {
-	switch s.Cloud {
-	case settings.Azure:
+	switch {
+	case s.Cloud == settings.Azure:
 		return azure.New(s)
-	case settings.GCE:
+	case s.Cloud == settings.GCE:
 		return gce.New(s)
+	case s.QueueMode:
+		return &queue.Source{Queue: s.Queue, Counts: s.Reporting.Metrics, DryRun: s.Policy.DryRun}
 	default:
-		return aws.New(s)
+		return metadata.New(s)
 	}
 }
 
