@@ -75,7 +75,7 @@ func (t *task) begin(ctx context.Context, drains bool, before *record.Entry) (re
 				t.depart(node)
 			}
 			if marks != wanted {
-				record.OweMarks(node, t.notice.ID, true)
+				record.OweMarks(node, t.notice.ID)
 			}
 		})
 	}

@@ -143,9 +143,9 @@ func Down(node *corev1.Node, id string) {
 	}
 }
 
-// OweMarks notes whether the notice's taint and label are still to be added.
-func OweMarks(node *corev1.Node, id string, owed bool) {
-	revise(node, id, func(e *Entry) { e.OwesMarks = owed && e.holds() })
+// OweMarks notes that the notice's taint and label are still to be added.
+func OweMarks(node *corev1.Node, id string) {
+	revise(node, id, func(e *Entry) { e.OwesMarks = e.holds() })
 }
 
 // AddOwedMarks adds the taints and labels that were left out, for the notices that still hold the node.

@@ -192,7 +192,7 @@ func TestOnlyDraining(t *testing.T) {
 		"nothing":          func(*corev1.Node) {},
 		"another notice":   func(node *corev1.Node) { begin(node, "b") },
 		"a failure":        func(node *corev1.Node) { record.Conclude(node, "a", record.Outcome{Stage: record.Failed}) },
-		"marks that wait":  func(node *corev1.Node) { record.OweMarks(node, "a", true) },
+		"marks that wait":  func(node *corev1.Node) { record.OweMarks(node, "a") },
 		"a webhook is out": func(node *corev1.Node) { record.Announce(node, "a", false, now) },
 	} {
 		node := &corev1.Node{}
