@@ -1,15 +1,16 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	djv1 "nodekit.dev/nodekit/daemonjob/api/v1"
@@ -37,27 +38,19 @@ func (e storeError) Unwrap() error { return e.error }
 // carryOut returns one of the steps' errors, and a lost race only if there is no other.
 func (c *Controller) carryOut(ctx context.Context, job *djv1.DaemonJob, work *workload.Workload, steps []plan.Step) (first error) {
 	errs := make([]error, len(steps))
-	var group errgroup.Group
-	group.SetLimit(inFlight)
-	for i, step := range steps {
-		group.Go(func() error {
-			errs[i] = ctx.Err()
-			if errs[i] == nil {
-				// A step outlasts a shutdown: an intent with no pod would cost its node a grace period.
-				whole, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
-				defer cancel()
-				errs[i] = c.take(whole, job, work, step)
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // The errors are in errs.
+	workqueue.ParallelizeUntil(ctx, inFlight, len(steps), func(i int) {
+		// A step outlasts a shutdown: an intent with no pod would cost its node a grace period.
+		whole, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+		defer cancel()
+		errs[i] = c.take(whole, job, work, steps[i])
+	})
 	for _, err := range errs {
 		if err != nil && (first == nil || outdated(first)) {
 			first = err
 		}
 	}
-	return first
+	// No step begins after a shutdown.
+	return cmp.Or(first, ctx.Err())
 }
 
 func (c *Controller) take(ctx context.Context, job *djv1.DaemonJob, work *workload.Workload, step plan.Step) error {
