@@ -6,11 +6,12 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"runtime"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"nodekit.dev/nodekit/internal/netthread"
 )
 
 // Namespace is the path of a network namespace.
@@ -40,7 +41,7 @@ func (s *Sandbox) ensureNamespace() error {
 	if err := os.WriteFile(s.Path("netns"), nil, 0o444); err != nil {
 		return err
 	}
-	return onSpareThread(func() error {
+	return netthread.Do(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return fmt.Errorf("creating a network namespace: %w", err)
 		}
@@ -51,29 +52,9 @@ func (s *Sandbox) ensureNamespace() error {
 	})
 }
 
-// onSpareThread runs a function that changes its thread's namespace, and then changes it back.
-func onSpareThread(f func() error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		home, err := netns.Get()
-		if err != nil {
-			done <- err
-			return
-		}
-		defer func() { _ = home.Close() }()
-		done <- f()
-		// A thread that can't go home stays locked, and so ends with this goroutine.
-		if netns.Set(home) == nil {
-			runtime.UnlockOSThread()
-		}
-	}()
-	return <-done
-}
-
 // Do runs a function inside the namespace. Sockets that it opens stay there.
 func (n Namespace) Do(f func() error) error {
-	return onSpareThread(func() error {
+	return netthread.Do(func() error {
 		handle, err := netns.GetFromPath(string(n))
 		if err != nil {
 			return fmt.Errorf("opening %s: %w", n, err)

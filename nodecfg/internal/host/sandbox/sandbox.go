@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"runtime"
 	"time"
 
 	"github.com/containernetworking/cni/libcni"
@@ -19,6 +18,7 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
+	"nodekit.dev/nodekit/internal/netthread"
 	"nodekit.dev/nodekit/internal/timing"
 	"nodekit.dev/nodekit/nodecfg/internal/host/hostexec"
 )
@@ -54,7 +54,7 @@ func (p Prober) Probe(ctx context.Context, conflist []byte) error {
 		return err
 	}
 	namespace := netns.None()
-	err = onOwnThread(func() (err error) {
+	err = netthread.Do(func() (err error) {
 		namespace, err = netns.New()
 		return err
 	})
@@ -101,7 +101,7 @@ func (p Prober) check(ctx context.Context, namespace netns.NsHandle, result *typ
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.Patience)
 	defer cancel()
-	return onOwnThread(func() error {
+	return netthread.Do(func() error {
 		if err := netns.Set(namespace); err != nil {
 			return err
 		}
@@ -170,27 +170,6 @@ func solicit(gateway net.IP) error {
 		}
 	}
 	return errors.Join(errors.New("it does not answer"), err)
-}
-
-// onOwnThread calls a function that moves its thread to another network namespace, and moves the thread back.
-func onOwnThread(action func() error) error {
-	done := make(chan error, 1)
-	go func() {
-		runtime.LockOSThread()
-		home, err := netns.Get()
-		if err != nil {
-			done <- err
-			return
-		}
-		defer home.Close()
-		err = action()
-		// A thread that stays locked ends with its goroutine.
-		if netns.Set(home) == nil {
-			runtime.UnlockOSThread()
-		}
-		done <- err
-	}()
-	return <-done
 }
 
 // withPath lets plugins find the node's programs, such as iptables.

@@ -12,6 +12,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
+
+	"nodekit.dev/nodekit/internal/netthread"
 )
 
 // TestMain makes this program a CNI plugin too.
@@ -63,7 +65,7 @@ func TestProbe(t *testing.T) {
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	dir, node := t.TempDir(), netns.None()
 	self, err := os.Executable()
-	err = errors.Join(err, os.Symlink(self, filepath.Join(dir, "veth")), onOwnThread(func() (err error) {
+	err = errors.Join(err, os.Symlink(self, filepath.Join(dir, "veth")), netthread.Do(func() (err error) {
 		node, err = netns.New()
 		return err
 	}))
@@ -72,7 +74,7 @@ func TestProbe(t *testing.T) {
 	}
 	defer node.Close()
 	prober := Prober{PluginDir: dir, CacheDir: filepath.Join(dir, "cache"), OnNode: func(action func() error) error {
-		return onOwnThread(func() error {
+		return netthread.Do(func() error {
 			if err := netns.Set(node); err != nil {
 				return err
 			}
