@@ -40,9 +40,6 @@ func (s *Story) InstallPlugin() {
 	if s.suite.hasPlugin {
 		return
 	}
-	built, err := runfile("tools/kubectl-nodekit/kubectl-nodekit_/kubectl-nodekit")
-	s.Must(err)
-	// It is a copy, since Bazel's outputs may change while a demo's cluster is up.
-	s.Must(s.runOnHost("install", "-D", "--target-directory="+s.PluginDir(), built))
+	s.InstallProgram("tools/kubectl-nodekit/kubectl-nodekit_/kubectl-nodekit")
 	s.suite.hasPlugin = true
 }

@@ -7,6 +7,7 @@ import (
 )
 
 // InstallProgram copies a program from the Bazel data, or from an absolute path, into PluginDir.
+// It is a copy, since Bazel's outputs may change while a demo's cluster is up.
 func (s *Story) InstallProgram(path string) {
 	s.Helper()
 	built, err := runfile(path)
