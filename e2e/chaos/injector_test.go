@@ -20,9 +20,9 @@ const overlap = 3
 type injector struct {
 	*run
 	storage *storage
-	// class is held while a class says Retain, and strangers counts the disks that faults have added.
-	class     sync.Mutex
-	strangers atomic.Int32
+	// class is held while a class says Retain, and addedDisks counts the disks that faults have added.
+	class      sync.Mutex
+	addedDisks atomic.Int32
 }
 
 // aftermath is what is left to do and check once a fault has hit. It holds up no other fault.

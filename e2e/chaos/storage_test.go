@@ -86,14 +86,14 @@ func (s *storage) admit(v *view) {
 	name := fmt.Sprint("tenant", s.arrivals)
 	t := &tenant{
 		run: s.run, name: name, claim: newClaim(s.ID, name, like),
-		patience: between(s.dice, time.Second, 90*time.Second), absence: between(s.dice, 0, 12*time.Second),
+		moveInTimeout: between(s.dice, time.Second, 90*time.Second), absence: between(s.dice, 0, 12*time.Second),
 	}
 	t.enter(movingIn)
 	s.tenants = append(s.tenants, t)
 }
 
 func (s *storage) leaves(t *tenant, v *view) bool {
-	if t.stage == movingIn && (time.Since(t.since) > t.patience || s.settling && t.pv == nil) {
+	if t.stage == movingIn && (time.Since(t.since) > t.moveInTimeout || s.settling && t.pv == nil) {
 		s.note(t.name + " gives up before moving in")
 		s.counts["tenants who gave up before moving in"]++
 		return true

@@ -35,8 +35,8 @@ type tenant struct {
 	claim *corev1.PersistentVolumeClaim
 	// resident tenants keep their volume, and come back to it, until the run ends.
 	resident bool
-	// patience is how long it waits to move in, and absence how long it stays away.
-	patience, absence time.Duration
+	// moveInTimeout is how long it waits to move in, and absence how long it stays away.
+	moveInTimeout, absence time.Duration
 
 	stage stage
 	since time.Time

@@ -10,8 +10,8 @@ import (
 const (
 	// hookSetbacks is how often a hook's pod may be refused or deleted. With the default back-off, that takes 5 minutes.
 	hookSetbacks = 5
-	// hookPatience is the age at which a hook's pod that can't be scheduled, pulled or mounted is given up.
-	hookPatience = 10 * time.Minute
+	// hookStartTimeout is the age at which a hook's pod that can't be scheduled, pulled or mounted is given up.
+	hookStartTimeout = 10 * time.Minute
 )
 
 var unnamedHook = workload.Cause{Reason: djv1.ReasonNamespaceNotNamed, Message: "No Maintenance waits for this job, so it never runs. " + howToName}
@@ -24,5 +24,5 @@ func (p *planner) hookGetsNowhere(n *node) bool {
 	if !p.hook() || p.spec.NodeDeadlineSeconds != nil {
 		return false
 	}
-	return n.Setbacks > hookSetbacks || n.obstructed && n.Open != nil && p.reached(n.Open.Since.Add(hookPatience))
+	return n.Setbacks > hookSetbacks || n.obstructed && n.Open != nil && p.reached(n.Open.Since.Add(hookStartTimeout))
 }

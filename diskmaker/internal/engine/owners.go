@@ -12,8 +12,8 @@ import (
 // publishLag lets a burst of PVs share a reading of the owners. A watch could be as far behind.
 const publishLag = 250 * time.Millisecond
 
-// takePatience is how long a pass waits to hear of the owners, and how soon it asks again.
-const takePatience = 2 * time.Second
+// ownersTimeout is how long a pass waits to hear of the owners, and how soon it asks again.
+const ownersTimeout = 2 * time.Second
 
 var errOwnersChanged = errors.New("a LocalVolume or Set changed meanwhile")
 
@@ -51,7 +51,7 @@ func (e *Engine) confirmTakes(ctx context.Context, w *plan.World, p *plan.Plan) 
 	if !p.Takes {
 		return p
 	}
-	ctx, cancel := context.WithTimeout(ctx, takePatience)
+	ctx, cancel := context.WithTimeout(ctx, ownersTimeout)
 	defer cancel()
 	err := e.confirm(ctx, e.basis, publishLag)
 	if err == nil {
@@ -64,7 +64,7 @@ func (e *Engine) confirmTakes(ctx context.Context, w *plan.World, p *plan.Plan) 
 		w.Selectors[i].Untolerated = true
 	}
 	p = plan.Decide(w)
-	p.WakeAt = timing.Earliest(p.WakeAt, e.Now().Add(takePatience))
+	p.WakeAt = timing.Earliest(p.WakeAt, e.Now().Add(ownersTimeout))
 	return p
 }
 

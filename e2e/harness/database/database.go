@@ -24,8 +24,8 @@ const (
 // Members are the example's pods.
 var Members = []string{Primary, "postgres-1", "postgres-2"}
 
-// patience covers a rebuild, which starts only when Kubernetes has removed the pods of a deleted Node.
-const patience = 4 * time.Minute
+// rebuildTimeout covers a rebuild, which starts only when Kubernetes has removed the pods of a deleted Node.
+const rebuildTimeout = 4 * time.Minute
 
 // Database is the example, in a story.
 type Database struct {
@@ -97,7 +97,7 @@ func (d *Database) logs(pod string) (string, error) {
 // AwaitBlank waits until a member says that its volume is blank.
 func (d *Database) AwaitBlank(member string) {
 	d.s.Helper()
-	d.s.Within(patience, member+" to find its volume blank", func() error {
+	d.s.Within(rebuildTimeout, member+" to find its volume blank", func() error {
 		logs, err := d.logs(member)
 		if err == nil && !strings.Contains(logs, "This volume is blank.") {
 			return fmt.Errorf("its log is:\n%s", logs)
@@ -109,7 +109,7 @@ func (d *Database) AwaitBlank(member string) {
 // AwaitWhole waits until every member is ready, and both replicas stream from this primary synchronously.
 func (d *Database) AwaitWhole(primary string) {
 	d.s.Helper()
-	d.s.Within(patience, "the database to be whole", func() error {
+	d.s.Within(rebuildTimeout, "the database to be whole", func() error {
 		for _, member := range Members {
 			pod, err := d.s.API.CoreV1().Pods(Namespace).Get(d.s.Context(), member, metav1.GetOptions{})
 			if err != nil {

@@ -27,7 +27,7 @@ func (n *node) advance() {
 	var v verdict
 	switch {
 	case n.spec.Record.Attempt != nil && n.rollbackWaits():
-		v = n.rollBackInTurn()
+		v = n.rollBackWithSlot()
 	case n.spec.Record.Attempt != nil:
 		v = n.applying()
 	case !n.mustChange():

@@ -120,7 +120,7 @@ func (n *node) judgeSoak(all *configs) {
 			soak.Verdict, soak.Message = n.soakVerdict(&soak)
 		}
 		// The agent rolls back as soon as it hears the verdict.
-		if soak.Verdict == v1alpha1.SoakFailed && n.rollbackNeedsTurn(&soak) {
+		if soak.Verdict == v1alpha1.SoakFailed && n.rollbackNeedsSlot(&soak) {
 			soak.Verdict = ""
 		}
 		if soak.Verdict != "" || soak.Message != stored.Message || stored.Since.IsZero() {

@@ -68,9 +68,9 @@ func (n *node) lookIsDue(soak *v1alpha1.Soak) bool {
 	return n.round.Now.Sub(*last) >= watchPoll || !n.round.Now.Before(endOf(soak))
 }
 
-// rollbackNeedsTurn tells whether a watched node must earn a slot to roll back, since a restart of kubelet makes its replicas unready.
+// rollbackNeedsSlot tells whether a watched node must earn a slot to roll back, since a restart of kubelet makes its replicas unready.
 // A node that is harmed already does not wait. Its replica may be what holds up, through a budget, the drain that has the slot.
-func (n *node) rollbackNeedsTurn(soak *v1alpha1.Soak) bool {
+func (n *node) rollbackNeedsSlot(soak *v1alpha1.Soak) bool {
 	if !soak.Watch || !soak.RestartsKubelet || committed(n.outcome().Result) {
 		return false
 	}
@@ -86,8 +86,8 @@ func (n *node) rollbackWaits() bool {
 	return soak != nil && soak.Verdict == "" && soak.Message != ""
 }
 
-// rollBackInTurn gives the verdict once the node has a slot.
-func (n *node) rollBackInTurn() verdict {
+// rollBackWithSlot gives the verdict once the node has a slot.
+func (n *node) rollBackWithSlot() verdict {
 	for i := range n.entries {
 		e := &n.entries[i]
 		e.repairs = e.repairs || slices.ContainsFunc(n.spec.Record.Attempt.Suspects, func(v v1alpha1.Version) bool { return v.UID == e.UID })

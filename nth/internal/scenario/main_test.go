@@ -34,8 +34,8 @@ import (
 // beHandler makes the test binary the handler, so that the race detector sees it too.
 const beHandler = "NTH_TEST_BE_HANDLER"
 
-// bePatient has the handler wait for a cordon with its marks however slow the machine is, instead of going on without them.
-const bePatient = "NTH_TEST_BE_PATIENT"
+// awaitMarks has the handler wait for a cordon with its marks however slow the machine is, instead of going on without them.
+const awaitMarks = "NTH_TEST_AWAIT_MARKS"
 
 // rights are a Kubernetes account and an IAM policy.
 type rights string
@@ -57,7 +57,7 @@ var (
 func TestMain(m *testing.M) {
 	if os.Getenv(beHandler) != "" {
 		os.Exit(app.Main(func(s *settings.Settings) {
-			if os.Getenv(bePatient) != "" {
+			if os.Getenv(awaitMarks) != "" {
 				s.Policy.MarksTimeout = time.Hour
 			}
 		}))

@@ -18,7 +18,7 @@ import (
 func TestEachMetadataNoticeIsActedOnOnce(t *testing.T) {
 	underBoth(t, func(s *story) {
 		i, env := s.local()
-		env = append(env, s.sink(), bePatient+"=1", "TAINT_NODE=true", "ENABLE_REBALANCE_MONITORING=true", "ENABLE_ASG_LIFECYCLE_DRAINING=true", "EMIT_KUBERNETES_EVENTS=true",
+		env = append(env, s.sink(), awaitMarks+"=1", "TAINT_NODE=true", "ENABLE_REBALANCE_MONITORING=true", "ENABLE_ASG_LIFECYCLE_DRAINING=true", "EMIT_KUBERNETES_EVENTS=true",
 			"LOG_FORMAT_VERSION=2", "WEBHOOK_TEMPLATE={{.Kind}} {{.Monitor}} {{.InstanceID}} {{.AccountId}} {{.NodeMetadata.Region}}")
 		p := s.start(env...)
 		notices := aws.Notices{Rebalance: time.Now()}

@@ -32,7 +32,7 @@ func TestEveryKindOfNoticeLeavesItsMarks(t *testing.T) {
 		now := time.Now()
 		spot, rebalance, state, health, other, bridged, direct, wrapped := s.worker(), s.worker(), s.worker(), s.worker(), s.worker(), s.worker(), s.worker(), s.worker()
 		hooks := []aws.Hook{s.hook(bridged, aws.Terminating), s.hook(direct, aws.Terminating), s.hook(wrapped, aws.Terminating)}
-		p := s.start(s.sink(), bePatient+"=1", "TAINT_NODE=true", "TAINT_EFFECT=PreferNoSchedule", "ENABLE_OUT_OF_SERVICE_TAINT=true", "EXCLUDE_FROM_LOAD_BALANCERS=true",
+		p := s.start(s.sink(), awaitMarks+"=1", "TAINT_NODE=true", "TAINT_EFFECT=PreferNoSchedule", "ENABLE_OUT_OF_SERVICE_TAINT=true", "EXCLUDE_FROM_LOAD_BALANCERS=true",
 			"EMIT_KUBERNETES_EVENTS=true", "KUBERNETES_EVENTS_EXTRA_ANNOTATIONS=team=db", "ENABLE_PROMETHEUS_SERVER=true",
 			"WEBHOOK_TEMPLATE={{.InstanceID}} {{.Kind}} {{.NodeName}} {{.AutoScalingGroupName}} {{.InstanceType | upper}} {{.ProviderID}} {{.Pods}} {{.Monitor}}")
 		s.aws.FailEntries(2)

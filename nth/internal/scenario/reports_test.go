@@ -135,9 +135,9 @@ func TestOnlyADefiniteAbsenceFinishesANotice(t *testing.T) {
 				}
 				return 0
 			})
-			stranger := s.instance()
-			hook := s.hook(stranger, aws.Terminating)
-			s.aws.Send(stranger.Rebalance(time.Now()), hook.EventBridge())
+			unknown := s.instance()
+			hook := s.hook(unknown, aws.Terminating)
+			s.aws.Send(unknown.Rebalance(time.Now()), hook.EventBridge())
 			p.awaitLog("Keeping the message", 2)
 			s.expect(s.aws.Queued() == 2, "an API error was taken for absence")
 			s.expectResult(hook, "")

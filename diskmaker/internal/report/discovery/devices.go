@@ -48,7 +48,7 @@ func devices(disks []*disk.Disk, verdicts map[string]report.Verdict) []local.Dis
 		switch {
 		case !d.Probed():
 			device.Status.State = local.Unknown
-		case len(reasons) > 0 || verdict.PersistentVolume != "" || slices.ContainsFunc(verdict.Reasons, spokenFor):
+		case len(reasons) > 0 || verdict.PersistentVolume != "" || slices.ContainsFunc(verdict.Reasons, belongsToVolume):
 			device.Status.State = local.NotAvailable
 		default:
 			device.Status.State = local.Available
@@ -64,8 +64,8 @@ func devices(disks []*disk.Disk, verdicts map[string]report.Verdict) []local.Dis
 	return all
 }
 
-// spokenFor reports whether a reason means that the disk belongs to a volume.
-func spokenFor(r report.Reason) bool {
+// belongsToVolume reports whether a reason means that the disk belongs to a volume.
+func belongsToVolume(r report.Reason) bool {
 	return slices.Contains([]report.ReasonCode{
 		report.ReasonHeld, report.ReasonPreparing, report.ReasonOverlapsVolume, report.ReasonMayBeVolume, report.ReasonCleanFailed,
 		report.ReasonUsedElsewhere, report.ReasonForgotten,

@@ -10,13 +10,13 @@ import (
 	"nodekit.dev/nodekit/internal/volumekeys"
 )
 
-// surveyPatience allows for an operator that has thousands of new nodes to label.
-const surveyPatience = time.Minute
+// surveyTimeout allows for an operator that has thousands of new nodes to label.
+const surveyTimeout = time.Minute
 
 func stripNotice(o *corev1.ConfigMap) { o.Data = nil }
 
-// announced returns an annotation of the operator's ConfigMap, or nothing.
-func (s *Source) announced(key string) string {
+// operatorAnnotation returns an annotation of the operator's ConfigMap, or nothing.
+func (s *Source) operatorAnnotation(key string) string {
 	if notice := s.notice.Get(s.Agent.Namespace, volumekeys.AgentsConfigMap); notice != nil {
 		return notice.Annotations[key]
 	}
@@ -27,9 +27,9 @@ func (s *Source) announced(key string) string {
 //
 // Only a label that answers ask counts. An earlier one may be older than some PV, or have been copied from another Node.
 func (s *Source) AwaitSurvey(ctx context.Context, ask func(context.Context) error) bool {
-	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	offered := func() bool { return s.announced(volumekeys.SurveysAnnotation) == "true" }
+	offered := func() bool { return s.operatorAnnotation(volumekeys.SurveysAnnotation) == "true" }
 	if !offered() || s.surveyed() || ask(ctx) != nil {
 		return false
 	}

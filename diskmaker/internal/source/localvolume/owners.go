@@ -26,9 +26,9 @@ import (
 const rereadEvery = 2 * time.Minute
 
 // owners keeps the LocalVolumes and Sets. Their status changes with every node's volumes, and no watch can
-// leave that out, so they are watched only while they differ from the digest that the operator has announced.
+// leave that out, so they are watched only while they differ from the digest that the operator has published.
 //
-// An operator that is down announces nothing. So the owners are read again before any disk is taken or cleaned, and now and then besides.
+// An operator that is down publishes nothing. So the owners are read again before any disk is taken or cleaned, and now and then besides.
 type owners struct {
 	client    client.WithWatch
 	namespace string
@@ -91,10 +91,10 @@ func (o *owners) listed() (all []<-chan struct{}) {
 }
 
 // follow starts and stops the watches until ctx ends.
-func (o *owners) follow(ctx context.Context, announced func() string) {
+func (o *owners) follow(ctx context.Context, published func() string) {
 	go o.keepRereading(ctx)
 	await := func(agreement bool) {
-		for (o.revision() == announced()) != agreement {
+		for (o.revision() == published()) != agreement {
 			if cache.Await(ctx, o.compare) != nil {
 				return
 			}

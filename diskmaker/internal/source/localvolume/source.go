@@ -57,7 +57,7 @@ func (s *Source) Start(ctx context.Context, c client.WithWatch, changed func()) 
 		s.noticed.Notify()
 		s.owners.compare.Notify()
 	})
-	go s.owners.follow(ctx, func() string { return s.announced(volumekeys.OwnersAnnotation) })
+	go s.owners.follow(ctx, func() string { return s.operatorAnnotation(volumekeys.OwnersAnnotation) })
 	// The agent can do without the ConfigMap.
 	return cache.Await(ctx, append(s.owners.listed(), s.node.Listed(), s.classes.Listed(), s.notice.Answered())...)
 }
@@ -123,7 +123,7 @@ func (s *Source) NewPV(v *plan.Volume) (*corev1.PersistentVolume, error) {
 		o.Labels[volumekeys.LocalVolumeNameLabel] = v.Owner.Name
 		o.Labels[volumekeys.LocalVolumeNamespaceLabel] = s.Agent.Namespace
 	}
-	if key := s.announced(volumekeys.HostnamesAnnotation); key != "" && s.Agent.Hostname != s.Agent.Node {
+	if key := s.operatorAnnotation(volumekeys.HostnamesAnnotation); key != "" && s.Agent.Hostname != s.Agent.Node {
 		o.Labels[key] = volumekeys.HostnameTable(s.Agent.Hostname)
 	}
 	o.Annotations[volumekeys.DeviceNameAnnotation] = v.Disk.Name

@@ -38,13 +38,13 @@ type Prober struct {
 	PluginDir, CacheDir string
 	// OnNode calls a function in the node's mount namespace.
 	OnNode func(func() error) error
-	// Patience is how long a gateway has to answer.
-	Patience time.Duration
+	// GatewayTimeout is how long a gateway has to answer.
+	GatewayTimeout time.Duration
 }
 
 // OfNode gives the prober of the node that this privileged pod is on.
 func OfNode(pluginDir string) Prober {
-	return Prober{PluginDir: pluginDir, CacheDir: "/run/nodekit-nodecfg-cni", OnNode: hostexec.Do, Patience: 10 * time.Second}
+	return Prober{PluginDir: pluginDir, CacheDir: "/run/nodekit-nodecfg-cni", OnNode: hostexec.Do, GatewayTimeout: 10 * time.Second}
 }
 
 // Probe fails unless a sandbox on the network gets an address and reaches each gateway that the plugins name.
@@ -99,7 +99,7 @@ func (p Prober) check(ctx context.Context, namespace netns.NsHandle, result *typ
 	if len(result.IPs) == 0 {
 		return errors.New("the plugins gave it no address")
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.Patience)
+	ctx, cancel := context.WithTimeout(ctx, p.GatewayTimeout)
 	defer cancel()
 	return netthread.Do(func() error {
 		if err := netns.Set(namespace); err != nil {

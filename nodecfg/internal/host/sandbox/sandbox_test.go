@@ -89,9 +89,9 @@ func TestProbe(t *testing.T) {
 		`, "ips": []`:                                                  "no address",
 		"":                                                             "the range is full",
 	} {
-		prober.Patience = time.Minute
+		prober.GatewayTimeout = time.Minute
 		if want != "" {
-			prober.Patience = 200 * time.Millisecond
+			prober.GatewayTimeout = 200 * time.Millisecond
 		}
 		err := prober.Probe(t.Context(), []byte(`{"cniVersion": "1.0.0", "name": "n", "plugins": [{"type": "veth"`+ips+`}]}`))
 		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {

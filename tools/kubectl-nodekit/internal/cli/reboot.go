@@ -21,7 +21,7 @@ func (a *app) reboot() *cobra.Command {
 	var spec nodecfg.MaintenanceSpec
 	var noWait bool
 	var dry dryRun
-	var patience time.Duration
+	var startTimeout time.Duration
 	command := a.leaf(&cobra.Command{
 		Use: "reboot NODE... | -l SELECTOR", Short: "Drain and reboot nodes in turn, and show the progress",
 		Long: `Drain and reboot nodes in turn, and show each step. The command needs nodecfg.
@@ -49,7 +49,7 @@ and their workloads are back, and with 3 if the Maintenance halts.`,
 			if noWait && dry != noDryRun {
 				return errors.New("pass --dry-run or --no-wait, not both")
 			}
-			if patience <= 0 {
+			if startTimeout <= 0 {
 				return errors.New("--start-timeout must be more than 0")
 			}
 			return nil
@@ -65,7 +65,7 @@ and their workloads are back, and with 3 if the Maintenance halts.`,
 				s.Say(screen.Plain, "A Maintenance would be created, which -o yaml shows. "+dryRunOutcome)
 			})
 		}
-		return a.runReboot(ctx, c, spec, patience, noWait)
+		return a.runReboot(ctx, c, spec, startTimeout, noWait)
 	})
 	flags := command.Flags()
 	flags.FuncP("selector", "l", "Reboot the nodes that this label `selector` matches", func(value string) (err error) {
@@ -82,11 +82,11 @@ and their workloads are back, and with 3 if the Maintenance halts.`,
 	})
 	dry.addTo(command, serverDryRun, "Reboot nothing. The `mode` server asks the controller for the order, with a Maintenance that is deleted again. The mode client creates nothing")
 	flags.BoolVar(&noWait, "no-wait", false, "Return once the controller has accepted the Maintenance")
-	flags.DurationVar(&patience, "start-timeout", 30*time.Second, "Delete the Maintenance if no controller has answered after this long")
+	flags.DurationVar(&startTimeout, "start-timeout", 30*time.Second, "Delete the Maintenance if no controller has answered after this long")
 	return command
 }
 
-func (a *app) runReboot(ctx context.Context, c *cluster.Cluster, spec nodecfg.MaintenanceSpec, patience time.Duration, noWait bool) error {
+func (a *app) runReboot(ctx context.Context, c *cluster.Cluster, spec nodecfg.MaintenanceSpec, startTimeout time.Duration, noWait bool) error {
 	ctx, stop := untilInterrupt(ctx)
 	defer stop()
 	m, err := reboot.Create(ctx, c, spec)
@@ -100,7 +100,7 @@ func (a *app) runReboot(ctx context.Context, c *cluster.Cluster, spec nodecfg.Ma
 	} else {
 		a.Err.Say(screen.Plain, "Created Maintenance "+m.Name+".")
 	}
-	last, err := reboot.Follow(ctx, c, m, patience, noWait || spec.DryRun, func(p reboot.Progress) error {
+	last, err := reboot.Follow(ctx, c, m, startTimeout, noWait || spec.DryRun, func(p reboot.Progress) error {
 		return a.show(p, func(screen.Screen, bool) { print(p) })
 	})
 	if last.Outcome == reboot.Failed {
@@ -112,7 +112,7 @@ func (a *app) runReboot(ctx context.Context, c *cluster.Cluster, spec nodecfg.Ma
 	switch {
 	// Left there, it would reboot the nodes whenever a controller came, with nobody expecting that.
 	case errors.Is(err, reboot.ErrNoAnswer):
-		return fmt.Errorf("%w in %s. Run `kubectl nodekit doctor`. As for the reboot, %w", err, patience, cmp.Or(reboot.Delete(ctx, c, m), errors.New("it is called off")))
+		return fmt.Errorf("%w in %s. Run `kubectl nodekit doctor`. As for the reboot, %w", err, startTimeout, cmp.Or(reboot.Delete(ctx, c, m), errors.New("it is called off")))
 	case spec.DryRun:
 		return errors.Join(err, reboot.Delete(ctx, c, m))
 	case last.Outcome != reboot.Complete && last.Outcome != reboot.Failed && !errors.Is(err, reboot.ErrDeleted):

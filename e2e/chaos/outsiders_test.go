@@ -49,8 +49,8 @@ func (in *injector) share(ctx context.Context) (aftermath, error) {
 	}, nil
 }
 
-// addStranger gives a worker one more outsider, which has data and no signature. It stays for the rest of the run.
-func (in *injector) addStranger(ctx context.Context, w *worker, name string) (d *disk, err error) {
+// addOutsider gives a worker one more outsider, which has data and no signature. It stays for the rest of the run.
+func (in *injector) addOutsider(ctx context.Context, w *worker, name string) (d *disk, err error) {
 	err = in.call(ctx, func() {
 		d = &disk{Disk: in.NewDisk(harness.DiskSpec{Links: []string{name}}), worker: w, names: []string{name}}
 		d.WriteMarkers("outsider")
@@ -66,14 +66,14 @@ func (s *storage) awaitVerdict(ctx context.Context, d *disk, text string) error 
 }
 
 func (in *injector) attachRaw(ctx context.Context, f schedule.Fault) (aftermath, error) {
-	d, err := in.addStranger(ctx, in.workers[f.Worker], fmt.Sprint("wwn-raw-", in.strangers.Add(1)))
+	d, err := in.addOutsider(ctx, in.workers[f.Worker], fmt.Sprint("wwn-raw-", in.addedDisks.Add(1)))
 	return func(ctx context.Context) error { return in.storage.awaitVerdict(ctx, d, string(report.ReasonNotBlank)) }, err
 }
 
 // handMade makes a PV with no labels for a new disk. The disk is blank for a while, when only that PV speaks for it.
 func (in *injector) handMade(ctx context.Context, f schedule.Fault) (aftermath, error) {
-	s, w, number := in.storage, in.workers[f.Worker], in.strangers.Add(1)
-	d, err := in.addStranger(ctx, w, fmt.Sprint("wwn-theirs-", number))
+	s, w, number := in.storage, in.workers[f.Worker], in.addedDisks.Add(1)
+	d, err := in.addOutsider(ctx, w, fmt.Sprint("wwn-theirs-", number))
 	if err != nil {
 		return nil, err
 	}
