@@ -170,7 +170,7 @@ func (a *app) assemble(ctx context.Context, reporter *report.Reporter) (listener
 		// This has the chart's admission policy look up the pod's node, which an Eviction doesn't name.
 		EvictionLabels: map[string]string{"nodekit.dev/eviction": "nth"},
 	}
-	line, err := a.newTurns()
+	line, err := a.newAdmission()
 	if err != nil {
 		return nil, err
 	}
@@ -180,7 +180,7 @@ func (a *app) assemble(ctx context.Context, reporter *report.Reporter) (listener
 	}
 	h := handler.New(handler.Parts{
 		Policy: a.Policy, Marker: a.cloud.Marker(), Nodes: a.nodes, Drainer: drainer, Volumes: moves.Volumes{Core: a.core, Storage: storage},
-		DaemonJobs: a.jobs, Terminations: a.terminations, Turns: line, Cloud: a.cloud, Stopping: ctx, Report: reporter, Clock: clock.RealClock{},
+		DaemonJobs: a.jobs, Terminations: a.terminations, Admission: line, Cloud: a.cloud, Stopping: ctx, Report: reporter, Clock: clock.RealClock{},
 	})
 	missing, err := a.cloud.Open(ctx, provider.Host{
 		Handler: h, HasNode: func(instance notice.Instance) bool { return a.nodes.Known(instance) != nil },

@@ -24,9 +24,9 @@ func (t *task) conclude(ctx context.Context, failure error) error {
 	err := t.editLowPriority(ctx, func(node *corev1.Node) {
 		news = record.Conclude(node, t.notice.ID, t.outcome)
 		// With no webhook set, one that is set later must not announce old notices.
-		webhookDue = record.Announce(node, t.notice.ID, t.Policy.OncePerInstance, now)
+		webhookDue = record.ClaimWebhook(node, t.notice.ID, t.Policy.OncePerInstance, now)
 		if t.Report.Webhook == nil {
-			record.Announced(node, t.notice.ID)
+			record.FinishWebhook(node, t.notice.ID)
 		}
 	})
 	if news && t.outcome.Stage == record.Drained {

@@ -17,6 +17,7 @@ import (
 	"nodekit.dev/nodekit/internal/kube/loop"
 	"nodekit.dev/nodekit/internal/node/drain"
 	"nodekit.dev/nodekit/internal/priority"
+	"nodekit.dev/nodekit/nth/internal/admission"
 	"nodekit.dev/nodekit/nth/internal/jobs"
 	"nodekit.dev/nodekit/nth/internal/moves"
 	"nodekit.dev/nodekit/nth/internal/nodes"
@@ -26,7 +27,6 @@ import (
 	"nodekit.dev/nodekit/nth/internal/record"
 	"nodekit.dev/nodekit/nth/internal/report"
 	"nodekit.dev/nodekit/nth/internal/terminations"
-	"nodekit.dev/nodekit/nth/internal/turns"
 )
 
 // parallelEdits bounds the cordons in flight, and the other writes to Nodes, so that a storm doesn't trip the server's own limits.
@@ -42,8 +42,8 @@ type Parts struct {
 	Volumes    moves.Volumes
 	// Terminations may be nil.
 	Terminations *terminations.Store
-	// Turns may be nil, and then no notice waits for its turn.
-	Turns *turns.Keeper
+	// Admission may be nil, and then no notice waits for its turn.
+	Admission *admission.Keeper
 	// Cloud is needed only by Resume.
 	Cloud provider.Provider
 	// Stopping ends when the program is told to stop. It may be nil.

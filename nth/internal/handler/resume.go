@@ -29,8 +29,8 @@ func (h *Handler) Resume(listening, work context.Context) {
 	}
 	resumed := h.newChores(listening)
 	defer resumed.Wait()
-	if h.Turns != nil {
-		resumed.Go(func() { h.Turns.Run(listening, h.sweepDue.Notify) })
+	if h.Admission != nil {
+		resumed.Go(func() { h.Admission.Run(listening, h.sweepDue.Notify) })
 	}
 	resumed.Go(func() { h.review(listening) })
 	// A handler that was standing by may have an old view.
@@ -85,7 +85,7 @@ func (h *Handler) sweep(ctx context.Context, node *corev1.Node, resumed *chores)
 			edit("add the taint and label yet", func(node *corev1.Node) { h.Marker.AddOwedMarks(node, h.Policy.Marks) })
 		}
 		if e.WebhookLost(h.Clock.Now()) && h.Report.Webhook != nil && h.owns(node, &e.Notice) {
-			resumed.start(choreKey{"webhook", string(node.UID), e.ID}, func() error { h.announce(ctx, e.Notice, node); return nil })
+			resumed.start(choreKey{"webhook", string(node.UID), e.ID}, func() error { h.sendWebhookOnce(ctx, e.Notice, node); return nil })
 		}
 	}
 	for _, n := range r.Unfinished(h.Clock.Now()) {

@@ -72,7 +72,7 @@ func (t *task) work(ctx context.Context) error {
 	if err != nil || t.before.Stage.Settled() {
 		return err
 	}
-	defer t.announceInTime(ctx)()
+	defer t.sendWebhookInTime(ctx)()
 	missed := t.watchDeadline()
 	err = t.drainOrCordon(ctx)
 	t.outcome.Missed = missed()

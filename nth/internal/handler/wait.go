@@ -22,7 +22,7 @@ func (t *task) putOff(ctx context.Context) (bool, error) {
 		return true, nil
 	case !t.plan.Due.IsZero():
 		return t.schedule(ctx)
-	case !t.plan.Urgent && t.Turns != nil:
+	case !t.plan.Urgent && t.Admission != nil:
 		return t.joinLine(ctx)
 	}
 	return false, nil
@@ -41,7 +41,7 @@ func (t *task) schedule(ctx context.Context) (scheduled bool, _ error) {
 
 func (t *task) joinLine(ctx context.Context) (waits bool, _ error) {
 	err := onOwnStack(ctx, func(ctx context.Context) error {
-		defer t.Turns.Joining.Enter()()
+		defer t.Admission.Joining.Enter()()
 		// A copy that shows the node as out of service writes nothing, so no conflict would show that it is stale.
 		if len(record.Read(t.node).Entries) > 0 {
 			if _, err := t.Nodes.Reread(ctx, t.node); err != nil {
@@ -58,7 +58,7 @@ func (t *task) joinLine(ctx context.Context) (waits bool, _ error) {
 	}
 	t.recorded()
 	select {
-	case <-t.Turns.Look():
+	case <-t.Admission.Look():
 	case <-t.Clock.After(answerTimeout):
 	case <-cmp.Or(t.Stopping, ctx).Done():
 	case <-ctx.Done():

@@ -22,21 +22,21 @@ const (
 	hurriedRequest, usualRequest = 3 * time.Second, 20 * time.Second
 )
 
-// announceInTime sends the webhook before the drain has ended, if the deadline draws near or the program is told to stop.
+// sendWebhookInTime sends the webhook before the drain has ended, if the deadline draws near or the program is told to stop.
 // The result calls that off, and waits for it if it has begun.
-func (t *task) announceInTime(ctx context.Context) (stop func()) {
+func (t *task) sendWebhookInTime(ctx context.Context) (stop func()) {
 	if t.Report.Webhook == nil || t.before.WebhookSent {
 		return func() {}
 	}
 	var once sync.Once
-	announce := func() { once.Do(func() { t.announce(ctx, t.notice, t.activity.node.Load()) }) }
+	send := func() { once.Do(func() { t.sendWebhookOnce(ctx, t.notice, t.activity.node.Load()) }) }
 	var stops []func() bool
 	if !t.notice.Deadline.IsZero() {
 		// A fake clock calls this with its lock held.
-		stops = append(stops, t.Clock.AfterFunc(t.until(t.notice.Deadline)-webhookLead, func() { go announce() }).Stop)
+		stops = append(stops, t.Clock.AfterFunc(t.until(t.notice.Deadline)-webhookLead, func() { go send() }).Stop)
 	}
 	if t.Stopping != nil {
-		stops = append(stops, context.AfterFunc(t.Stopping, announce))
+		stops = append(stops, context.AfterFunc(t.Stopping, send))
 	}
 	return func() {
 		for _, stop := range stops {
@@ -46,13 +46,13 @@ func (t *task) announceInTime(ctx context.Context) (stop func()) {
 	}
 }
 
-// announce sends the webhook unless the record shows that someone else does. A record that can't be written is no reason to keep silent.
-func (h *Handler) announce(ctx context.Context, n notice.Notice, node *corev1.Node) {
+// sendWebhookOnce sends the webhook unless the record shows that someone else does. A record that can't be written is no reason to keep silent.
+func (h *Handler) sendWebhookOnce(ctx context.Context, n notice.Notice, node *corev1.Node) {
 	bounded, cancel := context.WithTimeout(priority.Ranked(ctx, n.Rank()), hurriedRequest)
 	defer cancel()
 	send, now := true, h.Clock.Now().UTC()
 	_, _ = h.Nodes.Edit(bounded, node, func(node *corev1.Node) {
-		send = record.Announce(node, n.ID, h.Policy.OncePerInstance, now)
+		send = record.ClaimWebhook(node, n.ID, h.Policy.OncePerInstance, now)
 	})
 	if send {
 		h.sendWebhook(ctx, n, node, nil, hurriedRequest)
@@ -78,7 +78,7 @@ func (h *Handler) sendWebhook(ctx context.Context, n notice.Notice, node *corev1
 	h.Report.SendWebhook(n, node, all, func() {
 		bounded, cancel := context.WithTimeout(ctx, usualRequest)
 		defer cancel()
-		_, err := h.Nodes.Edit(bounded, node, func(node *corev1.Node) { record.Announced(node, n.ID) })
+		_, err := h.Nodes.Edit(bounded, node, func(node *corev1.Node) { record.FinishWebhook(node, n.ID) })
 		if err != nil && !errors.Is(err, nodes.ErrDeleted) {
 			h.Report.Log(n, node).Warn("Can't record that the webhook was sent", "error", err)
 		}

@@ -68,8 +68,8 @@ type Entry struct {
 	CordonedAt time.Time `json:"cordonedAt,omitzero"`
 	// WebhookSent is set before the webhook is sent, so that two handlers don't both send it. Stored records fix its key.
 	WebhookSent bool `json:"announced,omitempty"`
-	// Announcing is when the webhook was taken in hand. It is zero again once that has been sent, or given up on.
-	Announcing time.Time `json:"announcing,omitzero"`
+	// WebhookClaimed is when the webhook was taken in hand. It is zero again once that has been sent, or given up on. Stored records fix its key.
+	WebhookClaimed time.Time `json:"announcing,omitzero"`
 	// Claimed is set while the node is cordoned only to claim its turn.
 	Claimed bool `json:"claimed,omitempty"`
 	// OwesMarks is set while the node lacks a taint or a label that the API server would not take with the cordon.

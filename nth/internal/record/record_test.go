@@ -157,7 +157,7 @@ func TestAnUncordonedNodeIsDrainedAgainOnlyWhenItsNoticeIsUrgent(t *testing.T) {
 	node.Spec.Unschedulable = false
 	record.AcceptUncordon(node)
 	record.Rearm(node, func(notice.Notice) time.Time { return urgent }, now)
-	if !record.Wait(node, n, urgent) || record.TurnOf(node, "").Waiter != nil || len(record.Read(node).Unfinished(now)) > 0 {
+	if !record.Wait(node, n, urgent) || record.PositionOf(node, "").Waiter != nil || len(record.Read(node).Unfinished(now)) > 0 {
 		t.Errorf("the notice is acted on early: %v", node.Annotations)
 	}
 	if len(record.Read(node).Unfinished(urgent)) != 1 {
@@ -177,8 +177,8 @@ func TestALateWithdrawalLeavesALaterRevision(t *testing.T) {
 func TestAWebhookIsSentByWhoeverTookItInHand(t *testing.T) {
 	node := &corev1.Node{}
 	record.Marker{}.Begin(node, notice.Notice{ID: "a", Kind: notice.Spot}, record.Marks{}, now)
-	first, repeated := record.Announce(node, "a", false, now), record.Announce(node, "a", false, now)
-	if another := record.Announce(node, "a", false, now.Add(time.Nanosecond)); !first || !repeated || another {
+	first, repeated := record.ClaimWebhook(node, "a", false, now), record.ClaimWebhook(node, "a", false, now)
+	if another := record.ClaimWebhook(node, "a", false, now.Add(time.Nanosecond)); !first || !repeated || another {
 		t.Errorf("the first edit sends: %t, its repetition: %t, another's: %t", first, repeated, another)
 	}
 }
@@ -193,7 +193,7 @@ func TestOnlyDraining(t *testing.T) {
 		"another notice":   func(node *corev1.Node) { begin(node, "b") },
 		"a failure":        func(node *corev1.Node) { record.Conclude(node, "a", record.Outcome{Stage: record.Failed}) },
 		"marks that wait":  func(node *corev1.Node) { record.OweMarks(node, "a") },
-		"a webhook is out": func(node *corev1.Node) { record.Announce(node, "a", false, now) },
+		"a webhook is out": func(node *corev1.Node) { record.ClaimWebhook(node, "a", false, now) },
 	} {
 		node := &corev1.Node{}
 		begin(node, "a")

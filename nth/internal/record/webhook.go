@@ -6,33 +6,33 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// announceTimeout outlasts a webhook's usual retries. After it, the handler that took the webhook in hand is presumed dead.
-const announceTimeout = 2 * time.Minute
+// webhookClaimTimeout outlasts a webhook's usual retries. After it, the handler that took the webhook in hand is presumed dead.
+const webhookClaimTimeout = 2 * time.Minute
 
-// Announce tells whether it falls to the caller to send the notice's webhook, and notes that it does.
+// ClaimWebhook tells whether it falls to the caller to send the notice's webhook, and notes that it does.
 // A caller that repeats its edit gives the same time, since its first write may have landed though the answer was lost.
-func Announce(node *corev1.Node, id string, oncePerInstance bool, now time.Time) (send bool) {
+func ClaimWebhook(node *corev1.Node, id string, oncePerInstance bool, now time.Time) (send bool) {
 	r := Read(node)
 	e := r.Find(id)
 	if e == nil {
 		return true // A dry run, or someone removed the record.
 	}
 	first := !e.WebhookSent && (!oncePerInstance || !r.AnyActive(func(other Entry) bool { return other.WebhookSent }))
-	send = e.Stage != Ended && first || e.WebhookLost(now) || e.Announcing.Equal(now)
+	send = e.Stage != Ended && first || e.WebhookLost(now) || e.WebhookClaimed.Equal(now)
 	e.WebhookSent = true
 	if send {
-		e.Announcing = now
+		e.WebhookClaimed = now
 	}
 	r.write(node)
 	return send
 }
 
-// Announced notes that the webhook has been sent, or given up on.
-func Announced(node *corev1.Node, id string) {
-	revise(node, id, func(e *Entry) { e.Announcing = time.Time{} })
+// FinishWebhook notes that the webhook has been sent, or given up on.
+func FinishWebhook(node *corev1.Node, id string) {
+	revise(node, id, func(e *Entry) { e.WebhookClaimed = time.Time{} })
 }
 
 // WebhookLost tells whether a handler took the webhook in hand, and never came to an end with it.
 func (e Entry) WebhookLost(now time.Time) bool {
-	return !e.Announcing.IsZero() && now.Sub(e.Announcing) >= announceTimeout
+	return !e.WebhookClaimed.IsZero() && now.Sub(e.WebhookClaimed) >= webhookClaimTimeout
 }

@@ -68,7 +68,7 @@ func (d *draft) setMaxUnavailable(value string) error {
 	if n, err := whole(digits, 1, 1e6); err != nil || percent && n > 100 {
 		return fmt.Errorf("%q is neither a whole number from 1 up nor a percentage from 1%% to 100%%", value)
 	}
-	d.Turns.MaxUnavailable = intstr.Parse(value)
+	d.Disruption.MaxUnavailable = intstr.Parse(value)
 	return nil
 }
 
@@ -76,7 +76,7 @@ func (d *draft) setSlotNamespace(value string) error {
 	if len(validation.IsDNS1123Label(value)) > 0 {
 		return fmt.Errorf("%q is not a namespace's name", value)
 	}
-	d.Turns.Namespace = value
+	d.Disruption.Namespace = value
 	return nil
 }
 

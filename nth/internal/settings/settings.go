@@ -18,14 +18,14 @@ import (
 
 // Settings are checked, and in the form that their users take.
 type Settings struct {
-	NodeName  string
-	QueueMode bool
-	Policy    plan.Policy
-	Rules     drain.Rules
-	Workers   int
-	Turns     Turns
-	Webhook   webhook.Options
-	Jobs      jobcache.Options
+	NodeName   string
+	QueueMode  bool
+	Policy     plan.Policy
+	Rules      drain.Rules
+	Workers    int
+	Disruption Disruption
+	Webhook    webhook.Options
+	Jobs       jobcache.Options
 
 	Kubernetes Kubernetes
 	Queue      Queue
@@ -38,8 +38,8 @@ type Settings struct {
 	Remarks []string
 }
 
-// Turns is how the notices that can wait share the count of nodes out of service.
-type Turns struct {
+// Disruption is how the notices that can wait share the count of nodes out of service.
+type Disruption struct {
 	MaxUnavailable intstr.IntOrString
 	// Namespace has the slots. If it is empty, the count is taken from the Nodes alone.
 	Namespace string
@@ -105,16 +105,16 @@ type draft struct {
 
 func defaults() *draft {
 	return &draft{effect: corev1.TaintEffectNoSchedule, Settings: Settings{
-		Policy:    plan.Policy{SpareLocalVolumes: true, Timeout: 120 * time.Second, MaxParallel: 10, JobTimeout: 5 * time.Minute, LaunchTimeout: 30 * time.Minute},
-		Jobs:      jobcache.Options{API: djv1.GroupVersion},
-		Rules:     drain.Rules{IgnoreDaemonSets: true, DeleteEmptyDirs: true, Grace: -time.Second},
-		Workers:   20,
-		Cloud:     AWS,
-		Turns:     Turns{MaxUnavailable: intstr.FromString("10%")},
-		Webhook:   webhook.Options{Headers: http.Header{"Content-Type": {"application/json"}}},
-		Queue:     Queue{Visibility: 20 * time.Second, CheckTag: true, Tag: "aws-node-termination-handler/managed"},
-		Metadata:  Metadata{Tries: 3, Spot: true, Maintenance: true},
-		Reporting: Reporting{FormatVersion: 1, MetricsPort: 9092, ProbePort: 8080, ProbePath: "/healthz", Stall: time.Minute},
+		Policy:     plan.Policy{SpareLocalVolumes: true, Timeout: 120 * time.Second, MaxParallel: 10, JobTimeout: 5 * time.Minute, LaunchTimeout: 30 * time.Minute},
+		Jobs:       jobcache.Options{API: djv1.GroupVersion},
+		Rules:      drain.Rules{IgnoreDaemonSets: true, DeleteEmptyDirs: true, Grace: -time.Second},
+		Workers:    20,
+		Cloud:      AWS,
+		Disruption: Disruption{MaxUnavailable: intstr.FromString("10%")},
+		Webhook:    webhook.Options{Headers: http.Header{"Content-Type": {"application/json"}}},
+		Queue:      Queue{Visibility: 20 * time.Second, CheckTag: true, Tag: "aws-node-termination-handler/managed"},
+		Metadata:   Metadata{Tries: 3, Spot: true, Maintenance: true},
+		Reporting:  Reporting{FormatVersion: 1, MetricsPort: 9092, ProbePort: 8080, ProbePath: "/healthz", Stall: time.Minute},
 	}}
 }
 
@@ -133,7 +133,7 @@ func (d *draft) table() []setting {
 		boolean("USE_APISERVER_CACHE", &k.ServerCache, "list a node's pods at resourceVersion 0, from the API server's cache"),
 		number("WORKERS", &d.Workers, 1, 1e6, "how many nodes have eviction requests in flight"),
 		number("MAX_PARALLEL_DRAINS", &p.MaxParallel, 0, 1e6, "how many nodes drain at once for notices with no deadline; 0 for any number"),
-		custom("MAX_UNAVAILABLE", d.setMaxUnavailable, "a notice that can wait does so while this many nodes are out of service: a number, or a percentage that counts as at least 1").initially(d.Turns.MaxUnavailable.String()),
+		custom("MAX_UNAVAILABLE", d.setMaxUnavailable, "a notice that can wait does so while this many nodes are out of service: a number, or a percentage that counts as at least 1").initially(d.Disruption.MaxUnavailable.String()),
 		custom("DISRUPTION_NAMESPACE", d.setSlotNamespace, "the namespace of the Leases that count nodes out of service; unset, only the Nodes are counted"),
 
 		boolean("ENABLE_SQS_TERMINATION_DRAINING", &d.QueueMode, "queue mode: read an SQS queue, and not the instance's metadata"),

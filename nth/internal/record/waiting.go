@@ -11,8 +11,8 @@ import (
 	"nodekit.dev/nodekit/nth/internal/notice"
 )
 
-// patient are the kinds of notice that may leave time to spare.
-var patient = []notice.Kind{notice.Maintenance, notice.Rebalance, notice.Pause}
+// kindsThatCanWait are the kinds of notice that may leave time to spare.
+var kindsThatCanWait = []notice.Kind{notice.Maintenance, notice.Rebalance, notice.Pause}
 
 // Wait puts a notice in line for the node's turn, until due if that is not zero. It tells whether the work is to wait.
 // It is not if the notice is settled or has its turn, or if the handler has the node out of service already.
@@ -36,30 +36,30 @@ func Wait(node *corev1.Node, n notice.Notice, due time.Time) bool {
 	return true
 }
 
-// Turn is where a node stands in the line to go out of service.
-type Turn struct {
+// Position is where a node stands in the line to go out of service.
+type Position struct {
 	// Taken is set while the node is out of service for a notice that had, or might have had, time to spare.
 	Taken bool
 	// Waiter is the most pressing notice that waits, or nil.
 	Waiter *Entry
 }
 
-// TurnOf goes by the notices of one origin.
-func TurnOf(node *corev1.Node, origin string) (turn Turn) {
+// PositionOf goes by the notices of one origin.
+func PositionOf(node *corev1.Node, origin string) (p Position) {
 	// It is asked of every node in a storm of spot warnings.
-	if !slices.ContainsFunc(patient, func(k notice.Kind) bool { return strings.Contains(node.Annotations[Annotation], string(k)) }) {
-		return turn
+	if !slices.ContainsFunc(kindsThatCanWait, func(k notice.Kind) bool { return strings.Contains(node.Annotations[Annotation], string(k)) }) {
+		return p
 	}
 	for _, e := range Read(node).Entries {
 		switch {
 		case e.Origin != origin:
-		case e.Stage == Waiting && (turn.Waiter == nil || e.Rank().Before(turn.Waiter.Rank())):
-			turn.Waiter = &e
-		case e.Stage == Admitted, e.holds() && slices.Contains(patient, e.Kind):
-			turn.Taken = true
+		case e.Stage == Waiting && (p.Waiter == nil || e.Rank().Before(p.Waiter.Rank())):
+			p.Waiter = &e
+		case e.Stage == Admitted, e.holds() && slices.Contains(kindsThatCanWait, e.Kind):
+			p.Taken = true
 		}
 	}
-	return turn
+	return p
 }
 
 // Held tells whether some notice keeps the node cordoned, or is about to.

@@ -1,4 +1,4 @@
-package turns
+package admission
 
 import (
 	"context"
@@ -30,9 +30,9 @@ type survey struct {
 	blockers map[types.UID]string
 }
 
-// claimTurns serves the line with no slot of its own. A node's cordon is its claim, and is judged again once it is written.
+// claimByCordon serves the line with no slot of its own. A node's cordon is its claim, and is judged again once it is written.
 // Of two handlers that race for the last turn, the later thus always sees the earlier, and gives way.
-func (t *term) claimTurns(ctx context.Context) error {
+func (t *term) claimByCordon(ctx context.Context) error {
 	own, _ := line(t.Nodes.All(), t.Origin)
 	t.forgetWording(own)
 	if due, err := t.surveyDue(ctx, own); !due {

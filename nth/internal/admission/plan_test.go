@@ -1,4 +1,4 @@
-package turns
+package admission
 
 import (
 	"strings"
@@ -39,7 +39,7 @@ func TestTwoClaimsForOneTurnBothGiveWayAndThenTheEarlierWins(t *testing.T) {
 		record.Marker{}.Block(node, "lost")
 		// Another replica's admission comes too late.
 		record.Admit(node)
-		if node.Spec.Unschedulable || record.TurnOf(node, "").Taken {
+		if node.Spec.Unschedulable || record.PositionOf(node, "").Taken {
 			t.Errorf("%s keeps its claim", node.Name)
 		}
 	}

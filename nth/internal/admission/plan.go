@@ -1,4 +1,4 @@
-package turns
+package admission
 
 import (
 	"cmp"
@@ -23,12 +23,12 @@ type waiter struct {
 // line returns the nodes that wait, earliest deadline first, and those that have had their turn and are still out of service.
 func line(all []*corev1.Node, origin string) (waiting []waiter, taken []*corev1.Node) {
 	for _, node := range all {
-		turn := record.TurnOf(node, origin)
-		if turn.Taken {
+		position := record.PositionOf(node, origin)
+		if position.Taken {
 			taken = append(taken, node)
 		}
-		if turn.Waiter != nil {
-			waiting = append(waiting, waiter{node, turn.Waiter})
+		if position.Waiter != nil {
+			waiting = append(waiting, waiter{node, position.Waiter})
 		}
 	}
 	slices.SortFunc(waiting, func(a, b waiter) int {

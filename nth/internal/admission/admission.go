@@ -1,6 +1,6 @@
-// Package turns has the notices that can wait take their nodes out of service a few at a time.
+// Package admission has the notices that can wait take their nodes out of service a few at a time.
 // The line is on the Nodes, as the entries of their records that are Waiting, so it outlasts any handler.
-package turns
+package admission
 
 import (
 	"context"
@@ -124,7 +124,7 @@ func (t *term) pass(ctx context.Context) (time.Duration, error) {
 	if t.ledger != nil {
 		return interval, t.takeSlots(ctx)
 	}
-	return interval, t.claimTurns(ctx)
+	return interval, t.claimByCordon(ctx)
 }
 
 func (t *term) takeSlots(ctx context.Context) error {

@@ -11,18 +11,18 @@ import (
 	"k8s.io/utils/clock"
 
 	"nodekit.dev/nodekit/internal/kube/rbac"
-	"nodekit.dev/nodekit/nth/internal/turns"
+	"nodekit.dev/nodekit/nth/internal/admission"
 )
 
 // slotFeature is what the handler needs to take part in the shared count of nodes out of service.
 func (a *app) slotFeature() rbac.Feature {
 	const leases, without = "leases.coordination.k8s.io", "nodes out of service are counted from the Nodes alone"
-	a.allowed.slots = a.Turns.Namespace != "" && !a.Policy.DryRun
+	a.allowed.slots = a.Disruption.Namespace != "" && !a.Policy.DryRun
 	if !a.cloud.ServesCluster() {
-		return rbac.Needs(&a.allowed.slots, without, rbac.To("list", leases).In(a.Turns.Namespace))
+		return rbac.Needs(&a.allowed.slots, without, rbac.To("list", leases).In(a.Disruption.Namespace))
 	}
 	return rbac.Needs(&a.allowed.slots, without,
-		rbac.To("list watch create update delete", leases).In(a.Turns.Namespace), rbac.To("get", leases), rbac.To("watch", "nodes"),
+		rbac.To("list watch create update delete", leases).In(a.Disruption.Namespace), rbac.To("get", leases), rbac.To("watch", "nodes"),
 		rbac.To("get", "persistentvolumeclaims"), rbac.To("get", "persistentvolumes"), rbac.To("get", "statefulsets.apps"), rbac.To("list", "poddisruptionbudgets.policy"))
 }
 
@@ -33,23 +33,23 @@ func (a *app) replicaFeature() rbac.Feature {
 		rbac.To("get", "persistentvolumeclaims"), rbac.To("get", "persistentvolumes"), rbac.To("get", "statefulsets.apps"), rbac.To("list", "poddisruptionbudgets.policy"))
 }
 
-// newTurns returns nil for a dry run, which can record no line.
-func (a *app) newTurns() (*turns.Keeper, error) {
+// newAdmission returns nil for a dry run, which can record no line.
+func (a *app) newAdmission() (*admission.Keeper, error) {
 	if a.Policy.DryRun {
 		return nil, nil
 	}
-	access := turns.NodesOnly
+	access := admission.NodesOnly
 	if a.allowed.slots && a.cloud.ServesCluster() {
-		access = turns.TakeSlots
+		access = admission.TakeSlots
 	} else if a.allowed.slots {
-		access = turns.ReadSlots
+		access = admission.ReadSlots
 	}
 	apps, appsErr := typedapps.NewForConfig(a.limited)
 	policy, policyErr := typedpolicy.NewForConfig(a.limited)
 	coordination, coordinationErr := typedcoordination.NewForConfig(a.limited)
-	return turns.New(turns.Options{
-		Nodes: a.nodes, Marker: a.cloud.Marker(), Origin: a.cloud.Origin(), MaxUnavailable: a.Turns.MaxUnavailable, ReadsWorkloads: a.allowed.workloads,
-		Access: access, Client: slotClient{a.core, apps, policy, coordination}, Namespace: a.Turns.Namespace, Clock: clock.RealClock{},
+	return admission.New(admission.Options{
+		Nodes: a.nodes, Marker: a.cloud.Marker(), Origin: a.cloud.Origin(), MaxUnavailable: a.Disruption.MaxUnavailable, ReadsWorkloads: a.allowed.workloads,
+		Access: access, Client: slotClient{a.core, apps, policy, coordination}, Namespace: a.Disruption.Namespace, Clock: clock.RealClock{},
 		Abandoned: func(ctx context.Context, origin string) (bool, error) { return a.abandoned(ctx, coordination, origin) },
 	}), errors.Join(appsErr, policyErr, coordinationErr)
 }
