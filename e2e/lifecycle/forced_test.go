@@ -11,7 +11,6 @@ import (
 
 	"nodekit.dev/nodekit/e2e/harness"
 	"nodekit.dev/nodekit/e2e/harness/marker"
-	movev1alpha1 "nodekit.dev/nodekit/operator/api/move/v1alpha1"
 )
 
 // lateWriter writes nothing until it is told to stop, and then only after a last pass would have ended. Its arguments are
@@ -34,7 +33,7 @@ func (tr *traveller) writeLate(file, record string) *harness.Pod {
 	tr.Must(err)
 	tr.Kubectl("patch", "statefulset", tr.Name, "--namespace", tr.ID, "--patch", fmt.Sprintf(`{"spec": {"template": {"spec": {
 		"terminationGracePeriodSeconds": 60,
-		"containers": [{"name": "counter", "image": "postgres:15", "command": %s, "args": null, "securityContext": {"runAsUser": 0}}]}}}}`, command))
+		"containers": [{"name": "data", "image": "postgres:15", "command": %s, "args": null, "securityContext": {"runAsUser": 0}}]}}}}`, command))
 	tr.AwaitGone(counter)
 	return tr.Pod()
 }
@@ -52,12 +51,8 @@ func TestSlowAForceDeletedPodLosesNoWrite(t *testing.T) {
 			pod.AwaitLog("stopping")
 			s.Must(s.Client.Delete(s.Context(), pod.Object, client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.Object.UID}))
 			s.AwaitGone(pod.Object)
-			s.Within(3*harness.Timeout, "the move to complete", func() error {
-				if s.Get(m); m.Status.Phase != movev1alpha1.Completed {
-					return fmt.Errorf("it is %s: %s", m.Status.Phase, m.Status.Message)
-				}
-				return nil
-			})
+			s.Await(m, "the move to wait for the pod", func() bool { return strings.Contains(m.Status.Message, "still uses the volume") })
+			tr.awaitCompleted(m)
 
 			target := tr.PV()
 			if nodeOf(target) == nodeOf(source) {

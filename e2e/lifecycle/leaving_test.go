@@ -34,7 +34,7 @@ func TestSlowLeavingNodeWaitsForItsJobAndKeepsItsClaimsIfItReturns(t *testing.T)
 	s.node.AttachDisk(harness.DiskSpec{})
 	s.Eventually("a second volume", s.HasPVs(s.ID, corev1.VolumeBound, corev1.VolumeAvailable))
 
-	// With no deadline, a job that is waited for gets five minutes: longer than the story's patience.
+	// With no deadline, a job that is waited for gets five minutes: longer than the story would wait.
 	hook := s.StartHook(instance, aws.Terminating)
 	drained := s.Pods.Gone("the tenant is gone", tenant.Object)
 	job := s.JobPod("copy", s.node)

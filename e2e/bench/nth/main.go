@@ -64,7 +64,7 @@ func main() {
 		o.env = append(o.env, setting)
 		return nil
 	})
-	flag.DurationVar(&o.timeout, "patience", 5*time.Minute, "how long a subject has for its notices")
+	flag.DurationVar(&o.timeout, "timeout", 5*time.Minute, "how long a subject has for its notices")
 	bench.ParseFlags(&o.figures)
 	bench.RunSealed(func(ctx context.Context) error { return run(ctx, o) })
 }

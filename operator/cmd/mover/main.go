@@ -51,7 +51,7 @@ func run(args []string) error {
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		command, args = args[0], args[1:]
 	}
-	config := end.Config{Sender: command == "send", Patience: 20 * time.Second}
+	config := end.Config{Sender: command == "send", PeerTimeout: 20 * time.Second}
 	var source volume.Source
 	flags := flag.NewFlagSet("mover", flag.ExitOnError)
 	flags.StringVar(&config.Controller, "controller", "", "the fingerprint of the only key that may give orders")

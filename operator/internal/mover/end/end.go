@@ -35,8 +35,8 @@ type Config struct {
 	Sender bool
 	// Work is this end's part of a pass. No two calls overlap.
 	Work func(*pass.Pass) error
-	// Patience is how long an end waits for the other to have the same order.
-	Patience time.Duration
+	// PeerTimeout is how long an end waits for the other to have the same order.
+	PeerTimeout time.Duration
 }
 
 // End is a sender or a receiver.

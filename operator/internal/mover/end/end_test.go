@@ -48,7 +48,7 @@ func newIdentity(t *testing.T) *mover.Identity {
 func start(t *testing.T, sender bool, work func(*pass.Pass) error) running {
 	r := running{t: t, controller: newIdentity(t), accepted: make(chan struct{}, 1)}
 	var err error
-	r.End, err = New(Config{Controller: r.controller.Fingerprint(), Sender: sender, Work: work, Patience: time.Minute})
+	r.End, err = New(Config{Controller: r.controller.Fingerprint(), Sender: sender, Work: work, PeerTimeout: time.Minute})
 	movertest.Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	movertest.Must(t, err)

@@ -71,7 +71,7 @@ func (e *End) attempt(j *job) (met bool, err error) {
 	if e.config.Sender {
 		meet, rate = e.dial, j.order.BytesPerSecond
 	}
-	ctx, cancel := context.WithTimeout(j.ctx, e.config.Patience)
+	ctx, cancel := context.WithTimeout(j.ctx, e.config.PeerTimeout)
 	defer cancel()
 	c, err := meet(ctx, j)
 	if err != nil {

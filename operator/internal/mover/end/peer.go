@@ -117,7 +117,7 @@ func (e *End) await(ctx context.Context, j *job) (call, error) {
 			}
 			c.release()
 		case <-ctx.Done():
-			return call{}, fmt.Errorf("no sender with this order called within %s", e.config.Patience)
+			return call{}, fmt.Errorf("no sender with this order called within %s", e.config.PeerTimeout)
 		}
 	}
 }

@@ -16,13 +16,13 @@ import (
 
 // moveFlags are those of the commands that make moves.
 type moveFlags struct {
-	keep, patience time.Duration
-	dry            dryRun
+	keep, startTimeout time.Duration
+	dry                dryRun
 }
 
 func (f *moveFlags) addTo(command *cobra.Command, keep time.Duration) {
 	command.Flags().DurationVar(&f.keep, "keep-source-for", keep, "Keep the data on the old volume for this long after the pod is Ready on the new one")
-	command.Flags().DurationVar(&f.patience, "start-timeout", 30*time.Second, "Call a move off if no operator has answered after this long")
+	command.Flags().DurationVar(&f.startTimeout, "start-timeout", 30*time.Second, "Call a move off if no operator has answered after this long")
 	f.dry.addTo(command, clientDryRun, dryRunUsage)
 }
 
@@ -30,7 +30,7 @@ func (f *moveFlags) check() error {
 	switch {
 	case f.keep < 0:
 		return errors.New("--keep-source-for can't be negative")
-	case f.patience <= 0:
+	case f.startTimeout <= 0:
 		return errors.New("--start-timeout must be more than 0")
 	}
 	return nil
@@ -79,7 +79,7 @@ pod is Ready on the new volume, and with 3 if the move fails or is refused.`,
 		case shared.dry != noDryRun:
 			return a.planMove(ctx, c, request)
 		}
-		return a.runMove(ctx, move.Follower{Cluster: c, Out: a.Out, Err: a.Err, Patience: shared.patience, NoWait: noWait}, request)
+		return a.runMove(ctx, move.Follower{Cluster: c, Out: a.Out, Err: a.Err, StartTimeout: shared.startTimeout, NoWait: noWait}, request)
 	})
 	flags := command.Flags()
 	flags.StringVar(&spec.TargetNode, "to", "", "Move to this `node`. By default nodekit chooses one where the pod can run")

@@ -53,7 +53,7 @@ not fit or data remains. If the command is interrupted, run it again.`,
 		if a.printer != nil {
 			person = a.Err
 		}
-		run := &retire.Run{Node: nodeType.name(args[0]), KeepSourceFor: shared.keep, Follower: move.Follower{Cluster: c, Out: person, Err: person, Patience: shared.patience}}
+		run := &retire.Run{Node: nodeType.name(args[0]), KeepSourceFor: shared.keep, Follower: move.Follower{Cluster: c, Out: person, Err: person, StartTimeout: shared.startTimeout}}
 		var r retire.Retirement
 		var err error
 		switch dry := shared.dry != noDryRun; {

@@ -19,8 +19,8 @@ type Following[T cache.Object] struct {
 	Object T
 	// List is an empty list of the object's kind.
 	List client.ObjectList
-	// Patience is how long the controller has to give its first answer.
-	Patience time.Duration
+	// StartTimeout is how long the controller has to give its first answer.
+	StartTimeout time.Duration
 	// NoAnswer and Deleted are the errors for the two ways in which the watch may be cut short.
 	NoAnswer, Deleted error
 	// See takes each version of the object.
@@ -31,7 +31,7 @@ type Following[T cache.Object] struct {
 func (f Following[T]) Run(ctx context.Context, c *Cluster) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	silence := time.AfterFunc(f.Patience, func() { stop(f.NoAnswer) })
+	silence := time.AfterFunc(f.StartTimeout, func() { stop(f.NoAnswer) })
 	defer silence.Stop()
 	see := func(stored T) {
 		if stored.GetUID() != f.Object.GetUID() {

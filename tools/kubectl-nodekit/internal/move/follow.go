@@ -28,8 +28,8 @@ type Follower struct {
 	// Out gets the progress, unless Document is set to take that. Err gets the rest.
 	Out, Err screen.Screen
 	Document func(Progress) error
-	// Patience is how long the operator has to give its first answer.
-	Patience time.Duration
+	// StartTimeout is how long the operator has to give its first answer.
+	StartTimeout time.Duration
 	// NoWait returns as soon as the operator has accepted the move.
 	NoWait bool
 }
@@ -67,8 +67,8 @@ func (f Follower) Join(ctx context.Context, m *api.VolumeMove) (Progress, error)
 func (f Follower) follow(ctx context.Context, m *api.VolumeMove) (last Progress, _ error) {
 	printer := &printer{Screen: f.Out}
 	err := cluster.Following[*api.VolumeMove]{
-		Object: m, List: &api.VolumeMoveList{}, Patience: f.Patience, Deleted: errDeleted,
-		NoAnswer: fmt.Errorf("%w in %s. Run `kubectl nodekit doctor`, and read the operator's log", errNoAnswer, f.Patience),
+		Object: m, List: &api.VolumeMoveList{}, StartTimeout: f.StartTimeout, Deleted: errDeleted,
+		NoAnswer: fmt.Errorf("%w in %s. Run `kubectl nodekit doctor`, and read the operator's log", errNoAnswer, f.StartTimeout),
 		See: func(stored *api.VolumeMove) (answered, done bool, err error) {
 			now := progressOf(stored)
 			if now.Phase == "" || reflect.DeepEqual(now, last) {

@@ -75,7 +75,7 @@ var (
 // Follow calls show at each change until the Maintenance ends, or only once if first is set. The controller has startTimeout in which to give its first answer.
 func Follow(ctx context.Context, c *cluster.Cluster, m *nodecfg.Maintenance, startTimeout time.Duration, first bool, show func(Progress) error) (last Progress, _ error) {
 	err := cluster.Following[*nodecfg.Maintenance]{
-		Object: m, List: &nodecfg.MaintenanceList{}, Patience: startTimeout, NoAnswer: ErrNoAnswer, Deleted: ErrDeleted,
+		Object: m, List: &nodecfg.MaintenanceList{}, StartTimeout: startTimeout, NoAnswer: ErrNoAnswer, Deleted: ErrDeleted,
 		See: func(stored *nodecfg.Maintenance) (answered, done bool, _ error) {
 			now, answered := progressOf(stored)
 			switch {

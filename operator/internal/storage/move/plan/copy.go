@@ -135,6 +135,9 @@ func (p *planner) follow(limit limits) bool {
 		return true
 	case failure == nil && c.Interruptions > limit.interruptions:
 		p.cancel(move.ReasonNoProgress, "the copy was interrupted %d times in a row: the pods that copy keep being restarted", c.Interruptions)
+	case failure == nil && sent.Waiting != "":
+		p.say("Waiting, because %s.", sent.Waiting)
+		p.giveUpIfStalled(limit)
 	case failure == nil:
 		p.say("%s.", describe(c))
 		p.giveUpIfStalled(limit)
