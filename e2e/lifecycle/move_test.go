@@ -96,7 +96,7 @@ func (tr *traveller) awaitCompleted(m *movev1alpha1.VolumeMove) {
 		return nil
 	})
 	if m.Status.Phase != movev1alpha1.Completed {
-		tr.Fatal(m.Status.Message)
+		tr.Fatalf("%s", m.Status.Message)
 	}
 }
 
