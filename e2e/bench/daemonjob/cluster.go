@@ -25,7 +25,7 @@ const (
 	namespace = "bench"
 	// inFlight is how many requests a plain client makes at once. The controller makes as many.
 	inFlight     = 32
-	trialTimeout = 15 * time.Minute
+	roundTimeout = 15 * time.Minute
 )
 
 // cluster is a new API server with nodes on which every pod succeeds at once.
@@ -36,18 +36,19 @@ type cluster struct {
 	nodes   []*corev1.Node
 	// pod is one that a kubelet has run.
 	pod atomic.Pointer[corev1.Pod]
+	// gone counts the pods that have left the API server.
+	gone atomic.Int64
 }
 
-// trial calls measure with a new cluster of that size.
-func trial[T any](ctx context.Context, size int, measure func(context.Context, *cluster) (T, error)) (figures T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
-	defer cancel()
+// withCluster calls use with a new cluster of that size.
+func withCluster(ctx context.Context, size int, use func(context.Context, *cluster) error) error {
 	c := &cluster{}
 	kubelets := nodes.Options{Namespace: namespace, Run: func(pod *corev1.Pod) nodes.Outcome {
 		c.pod.Store(pod)
 		return nodes.Outcome{Phase: corev1.PodSucceeded}
 	}}
-	err = bench.WithCluster(ctx, kubelets, func(ctx context.Context, started bench.Cluster) error {
+	kubelets.Gone = func(*corev1.Pod) { c.gone.Add(1) }
+	return bench.WithCluster(ctx, kubelets, func(ctx context.Context, started bench.Cluster) error {
 		// For a few seconds after a CRD is established, the API server delays each creation of its kind by 2 s.
 		established := time.After(6 * time.Second)
 		c.Cluster = started
@@ -58,10 +59,8 @@ func trial[T any](ctx context.Context, size int, measure func(context.Context, *
 			return err
 		}
 		<-established
-		figures, err = measure(ctx, c)
-		return err
+		return use(ctx, c)
 	})
-	return figures, err
 }
 
 func (c *cluster) connect() (err error) {

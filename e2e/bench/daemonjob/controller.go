@@ -22,6 +22,8 @@ import (
 	"nodekit.dev/nodekit/e2e/sim/nodes"
 )
 
+const lateNode = "late"
+
 // measured is what one trial of the controller found.
 type measured struct {
 	bench.Usage
@@ -36,6 +38,8 @@ type measured struct {
 type sample struct {
 	pod    *corev1.Pod
 	result *v1alpha1.DaemonJobResult
+	// floor names the copies.
+	floor string
 }
 
 func newJob(name string, triggers djv1.Triggers) *djv1.DaemonJob {
@@ -64,10 +68,35 @@ func (c *cluster) timeController(ctx context.Context, program string) (m measure
 		if err := c.timeJob(ctx, &m); err != nil {
 			return err
 		}
+		gone := c.gone.Load()
 		m.join, err = c.timeJoin(ctx)
-		return err
+		if err != nil {
+			return err
+		}
+		return c.awaitGone(ctx, gone+1)
 	})
 	return m, err
+}
+
+// awaitGone waits until so many pods in all have left. It makes no request.
+func (c *cluster) awaitGone(ctx context.Context, count int64) error {
+	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return c.gone.Load() >= count, nil })
+}
+
+// ours selects what the controller has made, and leaves out the floors' copies.
+var ours = client.MatchingLabels{v1alpha1.GroupLabel: djv1.GroupVersion.Group}
+
+// forgetJobs deletes what a controller has left, so that the next one finds the cluster as the first did.
+func (c *cluster) forgetJobs(ctx context.Context) error {
+	var results v1alpha1.DaemonJobResultList
+	err := errors.Join(c.objects.DeleteAllOf(ctx, &djv1.DaemonJob{}, client.InNamespace(namespace)), c.objects.Delete(ctx, nodes.Node(lateNode)), c.objects.List(ctx, &results, ours))
+	if err != nil {
+		return err
+	}
+	// The API server would delete a collection one object at a time.
+	return nodes.ForEach(ctx, inFlight, results.Items, func(ctx context.Context, result v1alpha1.DaemonJobResult) error {
+		return c.objects.Delete(ctx, &result)
+	})
 }
 
 // createAndAwait keeps job up to date until done says so.
@@ -96,7 +125,7 @@ func (c *cluster) timeJob(ctx context.Context, m *measured) error {
 	if err != nil {
 		return err
 	}
-	stop := startStopwatch()
+	gone, stop := c.gone.Load(), startStopwatch()
 	began, job := time.Now(), newJob("job", djv1.Triggers{OnJoin: true})
 	if err := c.createAndAwait(ctx, job, func() bool { return job.Status.Is(djv1.ConditionComplete) }); err != nil {
 		return err
@@ -109,36 +138,32 @@ func (c *cluster) timeJob(ctx context.Context, m *measured) error {
 	if err != nil {
 		return err
 	}
-	err = wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		var pods corev1.PodList
-		err := c.objects.List(ctx, &pods, client.InNamespace(namespace), client.Limit(1))
-		return len(pods.Items) == 0, err
-	})
+	err = c.awaitGone(ctx, gone+int64(len(c.nodes)))
 	m.cleared = time.Since(began)
 	atEnd, writesErr := c.writes(ctx)
 	m.writesToComplete, m.writes = atComplete-before, atEnd-before
 
 	var results v1alpha1.DaemonJobResultList
 	text, jsonErr := json.Marshal(job)
-	if err := errors.Join(err, writesErr, jsonErr, c.objects.List(ctx, &results, client.MatchingFields{"status.phase": string(v1alpha1.Succeeded)})); err != nil {
+	if err := errors.Join(err, writesErr, jsonErr, c.objects.List(ctx, &results, ours, client.MatchingFields{"status.phase": string(v1alpha1.Succeeded)})); err != nil {
 		return err
 	}
 	if len(results.Items) != len(c.nodes) || slices.ContainsFunc(results.Items, func(r v1alpha1.DaemonJobResult) bool { return r.Status.Attempts != 1 }) {
 		return fmt.Errorf("not every node succeeded at its first attempt; %d did at any", len(results.Items))
 	}
-	m.jobBytes, m.sample = len(text), sample{c.pod.Load(), results.Items[0].DeepCopy()}
+	m.jobBytes, m.sample = len(text), sample{pod: c.pod.Load(), result: results.Items[0].DeepCopy()}
 	return nil
 }
 
 // timeJoin counts from before a node is created until its pod is seen.
 func (c *cluster) timeJoin(ctx context.Context) (time.Duration, error) {
-	watch, err := c.Client.CoreV1().Pods(namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + v1alpha1.PodName("job", "late")})
+	watch, err := c.Client.CoreV1().Pods(namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + v1alpha1.PodName("job", lateNode)})
 	if err != nil {
 		return 0, err
 	}
 	defer watch.Stop()
 	began := time.Now()
-	if err := c.AddNodes(ctx, lifelikeNode("late")); err != nil {
+	if err := c.AddNodes(ctx, lifelikeNode(lateNode)); err != nil {
 		return 0, err
 	}
 	if _, ok := (<-watch.ResultChan()).Object.(*corev1.Pod); !ok {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"maps"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -16,10 +17,12 @@ import (
 // timeFloor creates a pod on each node, and stores a result when that has
 // succeeded. With two writes it also stores one beforehand. It reads no log, and deletes nothing.
 func (c *cluster) timeFloor(ctx context.Context, like sample, writes int) (cost, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	succeeded := make(chan string, len(c.nodes))
 	seen := map[string]bool{}
 	err := bench.Watch(ctx, c.Client, "pods", namespace, func(pod *corev1.Pod) {
-		if pod.Status.Phase == corev1.PodSucceeded && !seen[pod.Name] {
+		if pod.Labels[v1alpha1.GroupLabel] == like.floor && pod.Status.Phase == corev1.PodSucceeded && !seen[pod.Name] {
 			seen[pod.Name] = true
 			succeeded <- pod.Spec.NodeName
 		}
@@ -66,21 +69,24 @@ func (c *cluster) timeFloor(ctx context.Context, like sample, writes int) (cost,
 	return stop()
 }
 
-func unsaved(like *metav1.ObjectMeta, name string) metav1.ObjectMeta {
+// unsaved puts a copy in a group of its own. No controller sees it, so it needn't be deleted.
+func (s sample) unsaved(like *metav1.ObjectMeta, name string) metav1.ObjectMeta {
+	labels := maps.Clone(like.Labels)
+	labels[v1alpha1.GroupLabel] = s.floor
 	return metav1.ObjectMeta{
-		Namespace: namespace, Name: name, Labels: like.Labels, Annotations: like.Annotations, OwnerReferences: like.OwnerReferences, Finalizers: like.Finalizers,
+		Namespace: namespace, Name: name, Labels: labels, Annotations: like.Annotations, OwnerReferences: like.OwnerReferences, Finalizers: like.Finalizers,
 	}
 }
 
 func (s sample) podFor(node string) *corev1.Pod {
 	pod := s.pod.DeepCopy()
-	pod.ObjectMeta, pod.Spec.NodeName, pod.Status = unsaved(&pod.ObjectMeta, v1alpha1.PodName("job", node)), "", corev1.PodStatus{}
+	pod.ObjectMeta, pod.Spec.NodeName, pod.Status = s.unsaved(&pod.ObjectMeta, v1alpha1.PodName(s.floor, node)), "", corev1.PodStatus{}
 	pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values = []string{node}
 	return pod
 }
 
 func (s sample) resultFor(node string) *v1alpha1.DaemonJobResult {
 	result := s.result.DeepCopy()
-	result.ObjectMeta, result.Spec.Node = unsaved(&result.ObjectMeta, "job-"+node), node
+	result.ObjectMeta, result.Spec.Node = s.unsaved(&result.ObjectMeta, s.floor+"-"+node), node
 	return result
 }

@@ -7,8 +7,9 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
+	"os"
 	"slices"
+	"time"
 
 	"nodekit.dev/nodekit/e2e/bench/figure"
 	"nodekit.dev/nodekit/e2e/bench/internal/bench"
@@ -37,65 +38,89 @@ func run(ctx context.Context, o options) error {
 		return errors.New("give --controller, --rounds and --nodes from 1, and --floors of 1 or 2")
 	}
 	for _, size := range o.nodes {
-		var runs []measured
-		floors := map[int][]cost{}
-		// The subjects take turns, so that a slow spell of the machine costs each alike.
-		for range o.rounds {
-			m, err := trial(ctx, size, func(ctx context.Context, c *cluster) (measured, error) { return c.timeController(ctx, o.controller) })
-			if err != nil {
-				return fmt.Errorf("the controller on %d nodes: %w", size, err)
-			}
-			runs = append(runs, m)
-			for _, writes := range o.floors {
-				floor, err := trial(ctx, size, func(ctx context.Context, c *cluster) (cost, error) { return c.timeFloor(ctx, m.sample, writes) })
+		ctx, cancel := context.WithTimeout(ctx, time.Duration(o.rounds)*roundTimeout)
+		err := withCluster(ctx, size, func(ctx context.Context, c *cluster) error {
+			var rounds []round
+			for i := range o.rounds {
+				r, err := c.timeRound(ctx, o, i)
 				if err != nil {
-					return fmt.Errorf("the floor on %d nodes: %w", size, err)
+					return err
 				}
-				floors[writes] = append(floors[writes], floor)
+				rounds = append(rounds, r)
 			}
-		}
-		if err := o.figures.Append(report(size, runs, floors)...); err != nil {
-			return err
+			return o.figures.Append(report(size, rounds, o.floors)...)
+		})
+		cancel()
+		if err != nil {
+			return fmt.Errorf("on %d nodes: %w", size, err)
 		}
 	}
 	return nil
 }
 
-// report prints the run whose time is the median, beside the median of each floor.
-func report(size int, runs []measured, floors map[int][]cost) []figure.Figure {
-	slices.SortFunc(runs, func(a, b measured) int { return byElapsed(a.complete, b.complete) })
-	m := runs[len(runs)/2]
-	perNode := func(n int) float64 { return float64(n) / float64(size) }
-	fmt.Printf(`%d nodes, and as many unrelated pods
-  complete         %s
-  pods cleared     %.2f s
-  writes per node  %.2f to complete, %.2f in all
-  DaemonJob        %d bytes
-  peak memory      %.0f MB
-  CPU              %.1f s
-  a joining node   %d ms to its pod
-`, size, m.complete, m.cleared.Seconds(), perNode(m.writesToComplete), perNode(m.writes), m.jobBytes, m.PeakMB, m.CPUSeconds, m.join.Milliseconds())
-	subject := fmt.Sprint(size, " nodes")
-	of := func(name string, value float64, unit string) figure.Figure {
-		return figure.Figure{Name: name, Subject: subject, Value: value, Unit: unit}
-	}
-	figures := []figure.Figure{
-		of("Job created, to Complete", m.complete.elapsed, "s"),
-		of("API writes for each node", perNode(m.writes), ""),
-		of("The DaemonJob's size", float64(m.jobBytes), "B"),
-		of("Peak memory", m.PeakMB, "MB").AtMost(150),
-		of("A joining node, to its pod", m.join.Seconds(), "s").AtMost(1),
-	}
-	for _, writes := range slices.Sorted(maps.Keys(floors)) {
-		slices.SortFunc(floors[writes], byElapsed)
-		floor := floors[writes][len(runs)/2]
-		ratio := m.complete.elapsed / floor.elapsed
-		fmt.Printf("  floor            %s with %d write(s) per result: the controller takes %.2f times that\n", floor, writes, ratio)
-		if writes == 1 {
-			figures = append(figures, of("Time to Complete, over the floor", ratio, "times").AtMost(1.3))
-		} else {
-			figures = append(figures, of("Time to Complete, over a floor that records each start", ratio, "times"))
+// round is one turn of the controller and of each floor, so that a slow spell of the machine costs each alike.
+type round struct {
+	measured
+	// floors is by the number of writes for each result.
+	floors map[int]cost
+}
+
+func (c *cluster) timeRound(ctx context.Context, o options, i int) (r round, err error) {
+	if i > 0 {
+		if err := c.forgetJobs(ctx); err != nil {
+			return r, fmt.Errorf("deleting the last round's jobs: %w", err)
 		}
 	}
+	r.measured, err = c.timeController(ctx, o.controller)
+	if err != nil {
+		return r, fmt.Errorf("the controller: %w", err)
+	}
+	fmt.Fprintf(os.Stderr, "Round %d, the controller: %s\n", i+1, r.complete)
+	r.floors = map[int]cost{}
+	for j, writes := range o.floors {
+		r.sample.floor = fmt.Sprintf("floor-%d-%d", i, j)
+		r.floors[writes], err = c.timeFloor(ctx, r.sample, writes)
+		if err != nil {
+			return r, fmt.Errorf("the floor: %w", err)
+		}
+		fmt.Fprintf(os.Stderr, "Round %d, the floor with %d write(s): %s\n", i+1, writes, r.floors[writes])
+	}
+	return r, nil
+}
+
+// report prints the median of each figure. A ratio is taken within each round.
+func report(size int, rounds []round, floors []int) []figure.Figure {
+	median := func(of func(round) float64) float64 {
+		var values []float64
+		for _, r := range rounds {
+			values = append(values, of(r))
+		}
+		return bench.Median(values)
+	}
+	var figures []figure.Figure
+	add := func(name, unit string, limit *float64, of func(round) float64) {
+		figures = append(figures, figure.Figure{Name: name, Subject: fmt.Sprint(size, " nodes"), Value: median(of), Unit: unit, Limit: limit})
+	}
+	add("Job created, to Complete", "s", nil, func(r round) float64 { return r.complete.elapsed })
+	add("Job created, to its last pod gone", "s", nil, func(r round) float64 { return r.cleared.Seconds() })
+	add("API writes for each node, to Complete", "", nil, func(r round) float64 { return float64(r.writesToComplete) / float64(size) })
+	add("API writes for each node", "", nil, func(r round) float64 { return float64(r.writes) / float64(size) })
+	add("The DaemonJob's size", "B", nil, func(r round) float64 { return float64(r.jobBytes) })
+	add("Peak memory", "MB", new(150.0), func(r round) float64 { return r.PeakMB })
+	add("The controller's CPU", "s", nil, func(r round) float64 { return r.CPUSeconds })
+	add("A joining node, to its pod", "s", new(1.0), func(r round) float64 { return r.join.Seconds() })
+	for _, writes := range floors {
+		name, limit := "the floor", new(1.3)
+		if writes == 2 {
+			name, limit = "a floor that records each start", nil
+		}
+		add("Time of "+name, "s", nil, func(r round) float64 { return r.floors[writes].elapsed })
+		add("Time to Complete, over "+name, "times", limit, func(r round) float64 { return r.complete.elapsed / r.floors[writes].elapsed })
+	}
+	var lines [][]string
+	for _, f := range figures {
+		lines = append(lines, []string{f.Name, figure.Format(f.Value, f.Unit)})
+	}
+	fmt.Println(bench.Table([]string{fmt.Sprint(size, " nodes"), fmt.Sprint("Median of ", len(rounds))}, lines))
 	return figures
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -20,8 +19,6 @@ type cost struct {
 func (c cost) String() string {
 	return fmt.Sprintf("%.2f s (CPU: the API server %.1f s, the benchmark %.1f s)", c.elapsed, c.serverCPU, c.ownCPU)
 }
-
-func byElapsed(a, b cost) int { return cmp.Compare(a.elapsed, b.elapsed) }
 
 // startStopwatch returns a function that gives the cost of all that has happened since.
 func startStopwatch() func() (cost, error) {
