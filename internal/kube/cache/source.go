@@ -87,6 +87,12 @@ func (s Source[T]) Stream(ctx context.Context, h Handler[T]) {
 	if h.answered == nil {
 		h.answered = func(error) {}
 	}
+	pace, reset := pacerFrom(ctx), h.Reset
+	defer pace.catchUp()
+	h.Reset = func(all []T, version string) {
+		reset(all, version)
+		pace.catchUp()
+	}
 	failures := firstFailure
 	client := &toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
@@ -98,7 +104,7 @@ func (s Source[T]) Stream(ctx context.Context, h Handler[T]) {
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return s.watch(ctx, options, h.answered)
+			return s.watch(ctx, options, h.answered, pace)
 		},
 	}
 	kind := fmt.Sprintf("%T", *new(T))
@@ -108,7 +114,7 @@ func (s Source[T]) Stream(ctx context.Context, h Handler[T]) {
 		began := time.Now()
 		err := reflector.ListAndWatchWithContext(ctx)
 		h.answered(cmp.Or(err, errors.New("the watch has ended")))
-		expected := err == nil || ctx.Err() != nil || apierrors.IsResourceExpired(err) || s.Optional && apierrors.IsNotFound(err)
+		expected := err == nil || ctx.Err() != nil || errors.Is(err, errGaveUp) || apierrors.IsResourceExpired(err) || s.Optional && apierrors.IsNotFound(err)
 		if !expected {
 			logging.From(ctx).Warn("Can't watch, and will try again", "error", err)
 		}
@@ -117,15 +123,16 @@ func (s Source[T]) Stream(ctx context.Context, h Handler[T]) {
 		}
 		// Every node's watch expires at once when a server restarts.
 		_ = timing.Sleep(ctx, wait.Jitter(failures.Add(err, longestWait), 0.5))
+		pace.rest(ctx, err)
 	}
 }
 
 // watch waits for a server that is down or busy, and then goes on from the same version. Left
 // to itself, the reflector would wait up to a minute, or give up the watch and list again.
-func (s Source[T]) watch(ctx context.Context, options metav1.ListOptions, answered func(error)) (watch.Interface, error) {
-	for failures := firstFailure; ; {
+func (s Source[T]) watch(ctx context.Context, options metav1.ListOptions, answered func(error), pace *pacer) (watch.Interface, error) {
+	for began, failures := time.Now(), firstFailure; ; {
 		changes, err := s.Client.WatchWithContext(ctx, options)
-		if !backoff.ServerDown(err) && !apierrors.IsTooManyRequests(err) {
+		if !unavailable(err) {
 			// A watch that begins with the whole list is no answer until that is in.
 			// If it fails, the reflector asks for an ordinary list, which gives the answer.
 			if options.SendInitialEvents == nil {
@@ -139,6 +146,12 @@ func (s Source[T]) watch(ctx context.Context, options metav1.ListOptions, answer
 		}
 		if timing.Sleep(ctx, failures.Add(err, longestWait)) != nil {
 			return nil, ctx.Err()
+		}
+		if options.SendInitialEvents != nil {
+			pace.rest(ctx, err)
+		} else if time.Since(began) > resumeFor && pace.mayRest() {
+			// Only a list shows when a stream that has rested is current again.
+			return nil, errGaveUp
 		}
 	}
 }
