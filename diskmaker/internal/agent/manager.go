@@ -29,6 +29,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/source/localvolume"
 	"nodekit.dev/nodekit/internal/kube/loop"
 	"nodekit.dev/nodekit/internal/logging"
+	"nodekit.dev/nodekit/internal/timing"
 )
 
 // Agent is what either agent is given.
@@ -66,13 +67,15 @@ func (a *Agent) Manage(ctx context.Context) error {
 		return events.NodeSubject(a.Node)
 	}}
 	records := volumerecord.New(a.Client, a.Namespace, a.Node, a.Log)
+	pace := newPace(source, trigger.Notify)
+	records.Relisted, records.Differs = pace.recordRelisted, pace.Hurry
 	store := &ledger.Copies{Node: []ledger.Store{file}, Cluster: records, Log: a.Log}
 	e := &engine.Engine{
 		Node: a.Node, Host: a.Host, Disks: disks, Links: links.Files{Host: a.Host, Local: source.Local}, Now: time.Now, Go: engine.InGoroutine,
-		Store: store, NodeStore: file, Records: records, Source: source, Owners: source, Mode: plan.Managed, LinkRoot: a.LinkRoot,
+		Store: store, NodeStore: file, Records: records, Source: source, Owners: pace, Mode: plan.Managed, LinkRoot: a.LinkRoot,
 		Cleaner: &cleaner.Cleaner{Host: a.Host}, MaxCleans: a.MaxCleans,
 		OldAgent:  func() error { return cleaner.FindOldAgent(a.Host.Proc, a.LinkRoot) },
-		Observers: []engine.Observer{recorder, keeper, writer, collector}, Trigger: trigger, Log: a.Log,
+		Observers: []engine.Observer{recorder, keeper, writer, collector, pace}, Trigger: trigger, Log: a.Log,
 	}
 	e.Connect = func(ctx context.Context) error {
 		node, err := a.AwaitNode(ctx, a.Node)
@@ -84,10 +87,12 @@ func (a *Agent) Manage(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		view := pv.Watch(ctx, a.Client, source.Agent, trigger.Notify)
-		e.PVs, e.Gate = operatedPVs{view, source, writer}, &engine.DevGate{Dir: a.Host.Dev, Refresh: view.Refresh}
-		keeper.AwaitQuiet, writer.AwaitQuiet = view.AwaitQuiet, view.AwaitQuiet
+		// The record's watch alone is never put off.
 		group.Go(func() error { records.Run(ctx); return nil })
+		ctx = pace.Into(ctx)
+		view := pv.Watch(ctx, a.Client, source.Agent, trigger.Notify)
+		e.PVs, e.Gate = operatedPVs{view, source, writer, pace}, &engine.DevGate{Dir: a.Host.Dev, Refresh: view.Refresh}
+		keeper.AwaitQuiet, writer.AwaitQuiet = view.AwaitQuiet, view.AwaitQuiet
 		group.Go(func() error { keeper.Run(ctx); return nil })
 		group.Go(func() error { writer.Run(ctx); return nil })
 		return errors.Join(source.Start(ctx, a.Client, trigger.Notify), keeper.Start(ctx, trigger.Notify), a.Metrics.Register(collector))
@@ -102,7 +107,11 @@ type operatedPVs struct {
 	*pv.View
 	source *localvolume.Source
 	writer *status.Writer
+	pace   *pace
 }
+
+// Relisted implements engine.PVs. The record's watch tells of a gap while those of the PVs still rest.
+func (o operatedPVs) Relisted() time.Time { return timing.Latest(o.View.Relisted(), o.pace.relisted()) }
 
 // Survey implements engine.PVs.
 func (o operatedPVs) Survey(ctx context.Context) error {

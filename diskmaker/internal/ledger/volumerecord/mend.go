@@ -26,6 +26,9 @@ func (s *Store) Run(ctx context.Context) {
 		if !agree(o, s.wanted) {
 			s.doubted = true
 			trigger.Notify()
+			if s.Differs != nil {
+				s.Differs()
+			}
 		}
 	}
 	records := kube.Source[*report.VolumeRecord](s.Client, &report.VolumeRecordList{}, nil, kube.Named(s.name()))
@@ -36,7 +39,12 @@ func (s *Store) Run(ctx context.Context) {
 			}
 		},
 		Remove: func(*report.VolumeRecord) { see(nil) },
-		Reset:  func(all []*report.VolumeRecord, _ string) { see(append(all, nil)[0]) },
+		Reset: func(all []*report.VolumeRecord, _ string) {
+			see(append(all, nil)[0])
+			if s.Relisted != nil {
+				s.Relisted()
+			}
+		},
 	})
 	// The rest keeps two hosts that claim one name from writing in turn as fast as they can.
 	trigger.Run(ctx, loop.Options{Rest: time.Second, Timeout: time.Minute}, s.mend)

@@ -27,6 +27,9 @@ type Store struct {
 	Client          client.WithWatch
 	Namespace, Node string
 	Log             *slog.Logger
+	// Relisted, if set, is told when Run's watch has begun with a list. Differs, if set, is told when that
+	// watch shows a record that is not the agent's latest, as after a restore of etcd. Neither may block.
+	Relisted, Differs func()
 
 	// absent means that the cluster has no such kind, or that the agent has no permission to it.
 	absent atomic.Bool

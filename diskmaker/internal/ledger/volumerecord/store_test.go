@@ -137,6 +137,8 @@ func TestStore(t *testing.T) {
 		a.load()
 		a.save(with("3", ledger.Offered))
 		backup := other.object().Spec
+		var differed atomic.Int32
+		a.Differs = func() { differed.Add(1) }
 		go a.Run(t.Context())
 		a.save(with("3", ledger.Used))
 		want := other.object().Spec
@@ -152,6 +154,9 @@ func TestStore(t *testing.T) {
 			}) != nil {
 				t.Fatalf("it stayed %s", name)
 			}
+		}
+		if differed.Load() == 0 {
+			t.Error("nobody was told that the record differed")
 		}
 		before := a.requests.Load()
 		for i := range 20 {

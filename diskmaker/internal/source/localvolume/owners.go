@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,8 @@ type owners struct {
 	caches []*cache.Cache[*unstructured.Unstructured]
 	// compare is told when either digest may have changed.
 	compare loop.Trigger
+	// nodes adds up the nodes that report on each owner, as of the last rereading.
+	nodes atomic.Int64
 
 	mu sync.Mutex
 	// parsed spares the parsing of an owner in each pass.
@@ -166,6 +169,7 @@ func (o *owners) reread(ctx context.Context, since time.Time) error {
 // digestOnServer asks the API server's cache, which answers at once, and is what a watch would be fed from.
 func (o *owners) digestOnServer(ctx context.Context) (string, error) {
 	var all []volumeowner.Owner
+	var nodes int64
 	for _, kind := range volumeowner.Kinds {
 		list := listOf(kind)
 		if err := o.client.List(ctx, list, &client.ListOptions{Namespace: o.namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}}); err != nil {
@@ -173,7 +177,10 @@ func (o *owners) digestOnServer(ctx context.Context) (string, error) {
 		}
 		for i := range list.Items {
 			all = append(all, volumeowner.Owner{Unstructured: &list.Items[i]})
+			reporting, _, _ := unstructured.NestedInt64(list.Items[i].Object, "status", "summary", "nodes") // A new owner has none.
+			nodes += reporting
 		}
 	}
+	o.nodes.Store(nodes)
 	return volumeowner.Digest(all...), nil
 }

@@ -74,6 +74,9 @@ func (s *Source) Node() *corev1.Node { return s.node.Get("", s.Agent.Node) }
 // Owner returns a volume's owner, if it exists.
 func (s *Source) Owner(ref ledger.Owner) (volumeowner.Owner, bool) { return s.owners.get(ref) }
 
+// Agents estimates how many agents the cluster has. It counts one for each owner of a node, and none before the first Reread.
+func (s *Source) Agents() int64 { return s.owners.nodes.Load() }
+
 // Revision implements engine.Owners.
 func (s *Source) Revision() string { return s.owners.revision() }
 
