@@ -69,8 +69,9 @@ func (c *cluster) startAgent(ctx context.Context, node string, disks int) (*agen
 	})
 }
 
-// reconnect ends an outage that closing the proxy began.
-func (a *agent) reconnect() error {
+// cutConnections ends the agent's watches. It can connect again at once.
+func (a *agent) cutConnections() error {
+	a.proxy.Close()
 	return withNetworkChanged(func() error {
 		if err := netns.Set(a.network); err != nil {
 			return err

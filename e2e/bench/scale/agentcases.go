@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/e2e/sim/nodes"
-	"nodekit.dev/nodekit/internal/timing"
 )
 
 func (c *cluster) bystander(ctx context.Context) ([]sample, error) {
@@ -112,49 +110,4 @@ func (c *cluster) volumesOf(ctx context.Context, hostname string) ([]corev1.Pers
 	var list corev1.PersistentVolumeList
 	err := c.api.List(ctx, &list, client.MatchingLabels{corev1.LabelHostname: hostname})
 	return list.Items, err
-}
-
-// outageEnds cuts one agent for each sample off at the same time, gives each a disk meanwhile, and times how long
-// after the outage it asks for that disk's PV.
-func (c *cluster) outageEnds(ctx context.Context) ([]sample, error) {
-	var agents []*agent
-	for range c.samples {
-		name := c.newName("cut-off")
-		a, err := c.newAgent(ctx, name, name)
-		if err != nil {
-			return nil, err
-		}
-		agents = append(agents, a)
-	}
-	var before []reading
-	for _, a := range agents {
-		a.proxy.Close()
-		before = append(before, c.read(a.program))
-		if err := c.addDisk(a); err != nil {
-			return nil, err
-		}
-	}
-	if timing.Sleep(ctx, c.outage) != nil {
-		return nil, context.Cause(ctx)
-	}
-	back, took := time.Now(), make([]time.Duration, len(agents))
-	for _, a := range agents {
-		if err := a.reconnect(); err != nil {
-			return nil, fmt.Errorf("ending the outage: %w", err)
-		}
-	}
-	err := forRange(ctx, 0, len(agents), func(ctx context.Context, i int) error {
-		err := agents[i].awaitVolumes(ctx, 2)
-		took[i] = time.Since(back)
-		return err
-	})
-	if err := errors.Join(err, c.settle(ctx, c.running...)); err != nil {
-		return nil, err
-	}
-	samples, err := c.repeat(func(i int) (sample, error) {
-		s := c.read(agents[i].program).since(before[i], idling{}, 1)
-		s[elapsed] = took[i].Seconds()
-		return s, nil
-	})
-	return without(samples, serverCPU), err
 }

@@ -17,8 +17,23 @@ var (
 	restarts  = measure{"Agents restarted", ""}
 	growth    = measure{"The DaemonSet's growth", "B"}
 
+	// These are of agents that have no work, during an outage and after it.
+	idleRate      = measure{"An idle agent's requests during it", "a second"}
+	idleRequests  = measure{"Its requests afterwards", ""}
+	idleReceived  = measure{"Received by it", "kB"}
+	idleServerCPU = measure{"The API server's CPU for it", "s"}
+	idleHalf      = measure{"Time to half of the idle agents' requests", "s"}
+	idleLast      = measure{"Time to their last watch", "s"}
+	fleetRate     = measure{"With one on every node: requests during it", "a second"}
+	fleetPeak     = measure{"Requests in the busiest 3 s afterwards", "a second"}
+	fleetCPU      = measure{"The API server's CPU for all", "s"}
+	fleetCores    = measure{"The same, over the time to the last watch", "cores"}
+
 	// measures has them in the order of the report.
-	measures = []measure{elapsed, restarts, growth, share, cpu, serverCPU, requests, received, peak, requested}
+	measures = []measure{
+		elapsed, restarts, growth, share, cpu, serverCPU, requests, received, peak, requested,
+		idleRate, idleRequests, idleReceived, idleServerCPU, idleHalf, idleLast, fleetRate, fleetPeak, fleetCPU, fleetCores,
+	}
 )
 
 // sample is one value of each measure.

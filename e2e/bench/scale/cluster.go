@@ -77,7 +77,9 @@ type cluster struct {
 	api client.WithWatch
 	// servers are kube-apiserver and etcd.
 	servers []bench.Process
-	model   model
+	// restarted is the kube-apiserver that has taken the first one's place, if any.
+	restarted *bench.Program
+	model     model
 
 	// size is how many numbered nodes exist. There are volumes for as many, and for the departed nodes that follow them.
 	size    int
@@ -119,6 +121,9 @@ func (c *cluster) close() {
 	}
 	for _, d := range c.disks {
 		d.detach()
+	}
+	if c.restarted != nil {
+		c.restarted.Stop()
 	}
 }
 

@@ -20,12 +20,12 @@ import (
 type options struct {
 	operator, diskmaker, nodecfg, plugin string
 
-	sizes   []int
-	cases   []string
-	samples int
-	outage  time.Duration
-	hold    bool
-	figures figure.File
+	sizes             []int
+	cases             []string
+	samples           int
+	outage, aftermath time.Duration
+	hold              bool
+	figures           figure.File
 }
 
 func main() {
@@ -38,6 +38,7 @@ func main() {
 	bench.ListFlag(flag.CommandLine, &o.cases, "cases", "the cases to run")
 	flag.IntVar(&o.samples, "samples", 3, "how many samples each figure is the median of")
 	flag.DurationVar(&o.outage, "outage", time.Minute, "how long the API server is away in the case outage")
+	flag.DurationVar(&o.aftermath, "aftermath", 70*time.Second, "how long idle agents are followed after the outage")
 	flag.BoolVar(&o.hold, "hold", false, "leave the largest cluster up until interrupted, for profiling")
 	bench.ParseFlags(&o.figures)
 	bench.RunSealed(func(ctx context.Context) error { return run(ctx, o) })
