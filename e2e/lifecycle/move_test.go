@@ -15,6 +15,7 @@ import (
 	"nodekit.dev/nodekit/e2e/harness/marker"
 	"nodekit.dev/nodekit/e2e/lifecycle/life"
 	"nodekit.dev/nodekit/e2e/sim/aws"
+	"nodekit.dev/nodekit/internal/node/disruption"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	movev1alpha1 "nodekit.dev/nodekit/operator/api/move/v1alpha1"
 )
@@ -175,6 +176,8 @@ func TestSlowAVolumeLeavesAnInstanceThatTheCloudRetires(t *testing.T) {
 	s.Kubectl("wait", "--namespace", s.ID, "volumemoves", "--all", "--for=condition=Complete")
 	s.StopHandler()
 	node.Reinstate()
+	// The handler was removed in the middle of its work.
+	s.Kubectl("delete", "leases", "--namespace", harness.ChartNamespace, "--selector", disruption.SlotLabel)
 	s.Kubectl("patch", "pv", source.Name, `--patch={"spec": {"persistentVolumeReclaimPolicy": "Delete"}}`)
 	s.AwaitRecycled(source)
 }

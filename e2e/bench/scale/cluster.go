@@ -30,8 +30,8 @@ const (
 	poolLabel = "example.test/pool"
 	// Each pool has a Set and a class of its name. Only spotPool's lost volumes are released.
 	mainPool, spotPool = "pool-main", "pool-spot"
-	// patience bounds every wait.
-	patience = 3 * time.Minute
+	// waitTimeout bounds every wait.
+	waitTimeout = 3 * time.Minute
 )
 
 const manifests = `
@@ -150,7 +150,7 @@ func (c *cluster) await(ctx context.Context, what string, key client.ObjectKey, 
 }
 
 func poll(ctx context.Context, what string, done wait.ConditionWithContextFunc) error {
-	if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, patience, true, done); err != nil {
+	if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, waitTimeout, true, done); err != nil {
 		return fmt.Errorf("waiting for %s: %w", what, errors.Join(err, context.Cause(ctx)))
 	}
 	return nil

@@ -71,7 +71,7 @@ func (c *cluster) maintenance(ctx context.Context) (_ []sample, err error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	states, err := c.api.Watch(ctx, &nodecfg.MaintenanceStateList{})
 	if err != nil {

@@ -56,7 +56,7 @@ func (c *cluster) addSparePV(ctx context.Context, node int) error {
 // untilCounted adds volumes to the main pool, and waits until its Set counts them. The operator may put that
 // write off for longer than it takes to seem quiet, and the write is part of the cost.
 func (c *cluster) untilCounted(ctx context.Context, volumes int32, add func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	changes, err := c.api.Watch(ctx, &localv1alpha1.LocalVolumeSetList{}, client.InNamespace(namespace), client.MatchingFields{metav1.ObjectNameField: mainPool})
 	if err != nil {

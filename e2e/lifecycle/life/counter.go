@@ -115,11 +115,12 @@ func (c *Counter) end(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 	return nil
 }
 
-// Remove deletes the StatefulSet and its claim.
+// Remove deletes the StatefulSet and its claim, unless they are gone.
 func (c *Counter) Remove() {
 	c.s.Helper()
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: c.s.ID, Name: c.Claim}}
-	c.s.Delete(c.Set)
-	c.s.Delete(claim)
+	for _, object := range []client.Object{c.Set, claim} {
+		c.s.Must(client.IgnoreNotFound(c.s.Client.Delete(c.s.Context(), object)))
+	}
 	c.s.AwaitGone(claim)
 }
