@@ -89,13 +89,13 @@ func (a *Agent) Manage(ctx context.Context) error {
 		}
 		// The record's watch alone is never put off.
 		group.Go(func() error { records.Run(ctx); return nil })
-		ctx = pace.Into(ctx)
-		view := pv.Watch(ctx, a.Client, source.Agent, trigger.Notify)
+		paced := pace.Into(ctx)
+		view := pv.Watch(paced, a.Client, source.Agent, trigger.Notify)
 		e.PVs, e.Gate = operatedPVs{view, source, writer, pace}, &engine.DevGate{Dir: a.Host.Dev, Refresh: view.Refresh}
 		keeper.AwaitQuiet, writer.AwaitQuiet = view.AwaitQuiet, view.AwaitQuiet
-		group.Go(func() error { keeper.Run(ctx); return nil })
-		group.Go(func() error { writer.Run(ctx); return nil })
-		return errors.Join(source.Start(ctx, a.Client, trigger.Notify), keeper.Start(ctx, trigger.Notify), a.Metrics.Register(collector))
+		group.Go(func() error { keeper.Run(paced); return nil })
+		group.Go(func() error { writer.Run(paced); return nil })
+		return errors.Join(source.Start(paced, a.Client, trigger.Notify), keeper.Start(paced, trigger.Notify), a.Metrics.Register(collector))
 	}
 	a.Health.SetReadiness(collector.Err)
 	group.Go(func() error { return e.Run(ctx) })

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"path"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"nodekit.dev/nodekit/internal/volumekeys"
 	report "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
 )
@@ -26,19 +28,28 @@ func TestAnAgentThatPutOffAListPublishesNothingUntilItHasListed(t *testing.T) {
 	r.must(admin.Status().Update(t.Context(), set))
 
 	var down atomic.Bool
-	var cutAt time.Time
+	var steppedAt atomic.Pointer[time.Time]
 	var lists atomic.Int32
+	steppedAt.Store(new(time.Now()))
+	refused := &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 	connected, cut := context.WithCancel(t.Context())
 	defer cut()
 	r.interceptWith(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		resource, query := path.Base(request.URL.Path), request.URL.Query()
+		record := resource == "volumerecords" && query.Has("watch")
 		switch {
-		case path.Base(request.URL.Path) != "storageclasses":
+		case strings.Contains(request.URL.Path, "/persistentvolumes/"):
+			steppedAt.Store(new(time.Now()))
+		case record && connected.Err() != nil:
+			// This watch never comes back. If it could rest, it would hold up the new PV.
+			return nil, refused
+		case resource != "storageclasses" && !record:
 		case down.Load():
 			// The agent doesn't rest for 10 s after its last step, so the second list from then on follows a rest.
-			if request.URL.Query().Has("sendInitialEvents") && time.Since(cutAt) > 11*time.Second {
+			if query.Has("sendInitialEvents") && (lists.Load() >= 2 || time.Since(*steppedAt.Load()) > 11*time.Second) {
 				lists.Add(1)
 			}
-			return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+			return nil, refused
 		case connected.Err() == nil:
 			response, err := next.RoundTrip(request)
 			if err == nil {
@@ -53,7 +64,9 @@ func TestAnAgentThatPutOffAListPublishesNothingUntilItHasListed(t *testing.T) {
 	used := r.offered("wwn-a")
 	r.bind(used)
 	r.reported(used.Name, report.VolumeInUse, "")
-	cutAt = time.Now()
+	r.until(func() string {
+		return unless(r.pvs()[0].Annotations[volumekeys.UsedByAnnotation] != "", "the agent's last step, which notes the claim on the PV")
+	})
 	down.Store(true)
 	cut()
 	r.until(func() string { return unless(lists.Load() >= 2, "the agent to put off its list of classes") })
