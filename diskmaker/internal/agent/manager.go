@@ -72,7 +72,7 @@ func (a *Agent) Manage(ctx context.Context) error {
 	store := &ledger.Copies{Node: []ledger.Store{file}, Cluster: records, Log: a.Log}
 	e := &engine.Engine{
 		Node: a.Node, Host: a.Host, Disks: disks, Links: links.Files{Host: a.Host, Local: source.Local}, Now: time.Now, Go: engine.InGoroutine,
-		Store: store, NodeStore: file, Records: records, Source: source, Owners: pace, Mode: plan.Managed, LinkRoot: a.LinkRoot,
+		Store: store, NodeStore: file, Records: records, Source: source, Owners: pace, Watches: pace, Mode: plan.Managed, LinkRoot: a.LinkRoot,
 		Cleaner: &cleaner.Cleaner{Host: a.Host}, MaxCleans: a.MaxCleans,
 		OldAgent:  func() error { return cleaner.FindOldAgent(a.Host.Proc, a.LinkRoot) },
 		Observers: []engine.Observer{recorder, keeper, writer, collector, pace}, Trigger: trigger, Log: a.Log,

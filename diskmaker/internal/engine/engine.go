@@ -56,6 +56,8 @@ type Engine struct {
 	NodeStore ledger.Store
 	// Owners, if set, is asked before each PV and each clean.
 	Owners Owners
+	// Watches, if set, is asked before each change to the record.
+	Watches Watches
 	// Records, if set, finds what other agents have recorded of a disk.
 	Records Finder
 	// Mode and LinkRoot are the Selection's, for while the Source can't say.
@@ -82,6 +84,8 @@ type Engine struct {
 	disksRead time.Time
 	// basis is that of the latest plan.
 	basis basis
+	// awaitingSince is when a change to the record began to wait for the Watches, or zero.
+	awaitingSince time.Time
 	// servingSince is zero while the node joins or leaves, and at the start, when it may have joined since the first probes.
 	servingSince time.Time
 	// failures counts the passes in a row that could not be carried out in full.

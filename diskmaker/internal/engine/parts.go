@@ -34,6 +34,14 @@ type Owners interface {
 	Reread(ctx context.Context, since time.Time) error
 }
 
+// Watches feed the PVs and the Source, and may rest while the API server is up.
+type Watches interface {
+	// Behind reports whether any has rested, and has yet to list. The engine's Trigger is notified when that ends.
+	Behind() bool
+	// Hurry ends their rests.
+	Hurry()
+}
+
 // Disks is an *inventory.Inventory.
 type Disks interface {
 	Run(ctx context.Context) error

@@ -20,6 +20,9 @@ import (
 // stormRest is how many times as long as a pass took the engine rests, while steps are queueing.
 const stormRest = 20
 
+// watchesTimeout is how long a change to the record waits for watches that are behind. A tenant must be recorded even if one can't list.
+const watchesTimeout = 5 * time.Second
+
 // Next says when to make the next pass.
 type Next struct {
 	// Wake is when to make one even if nothing changes, or zero.
@@ -31,6 +34,9 @@ type Next struct {
 // Pass observes, decides and acts once, and tells the observers.
 func (e *Engine) Pass(ctx context.Context) Next {
 	state, rest := e.act(ctx)
+	if state.Plan == nil {
+		return Next{Wake: e.awaitingSince.Add(watchesTimeout)}
+	}
 	wake := timing.Earliest(state.WakeAt, e.steps.nextExpiry())
 	if state.Err == nil && len(state.LinkErrors) == 0 {
 		e.failures = 0
@@ -51,7 +57,7 @@ func (e *Engine) Pass(ctx context.Context) Next {
 	return Next{Wake: wake, Rest: min(rest, time.Second)}
 }
 
-// act also returns how long it took to observe and decide.
+// act also returns how long it took to observe and decide. The State has no Plan if that has to wait for the Watches.
 func (e *Engine) act(ctx context.Context) (State, time.Duration) {
 	began := e.Now()
 	world, err := e.observe()
@@ -66,6 +72,10 @@ func (e *Engine) act(ctx context.Context) (State, time.Duration) {
 
 	e.steps.stopLapsed(p.Steps)
 	linkErrors := e.closeLinks(p)
+	if e.awaitsWatches(world, p) {
+		e.examine(p)
+		return State{}, 0
+	}
 	p = e.confirmTakes(ctx, world, p)
 	e.examine(p)
 	if err := e.save(ctx, p.Ledger); err != nil {
@@ -76,6 +86,20 @@ func (e *Engine) act(ctx context.Context) (State, time.Duration) {
 	e.steps.start(ctx, p.Steps)
 	e.last = p
 	return State{Plan: p, Progress: e.steps.progress(), Publishing: e.steps.publishing(), NodeStage: world.NodeStage, LinkErrors: linkErrors}, took
+}
+
+// awaitsWatches reports whether a plan is to be dropped, and made again once the watches have listed. They list in any order, and the record
+// would keep what was concluded from a new PV and an old class.
+func (e *Engine) awaitsWatches(w *plan.World, p *plan.Plan) bool {
+	if !w.Behind || p.Ledger.Equal(w.Ledger) {
+		e.awaitingSince = time.Time{}
+		return false
+	}
+	e.Watches.Hurry()
+	if e.awaitingSince.IsZero() {
+		e.awaitingSince = w.Now
+	}
+	return w.Now.Sub(e.awaitingSince) < watchesTimeout
 }
 
 // goOnUnsaved does what is safe of a plan whose record could not be saved. What the plan has learnt stays in memory for the next save.
@@ -121,6 +145,8 @@ func (e *Engine) observe() (w *plan.World, err error) {
 	w = &plan.World{Node: e.Node, Boot: e.Host.Boot, Ledger: e.ledger, Searches: e.steps.searches}
 	w.Running, w.Failed = e.steps.lanes()
 	e.basis = e.readBasis()
+	// This comes before the caches are read, so that a list in between counts against the plan.
+	w.Behind = e.Watches != nil && e.Watches.Behind()
 	w.Selection, w.Decisions, err = e.Source.Select()
 	if err != nil {
 		return nil, err

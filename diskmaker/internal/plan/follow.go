@@ -213,7 +213,7 @@ func (f pvFollower) followClaim(r ledger.Record) (ledger.Record, pvStatus) {
 		r = enterState(r, ledger.Used)
 	case r.Tenancy.ClassRetains:
 		r = hold(r, ledger.ClassRetains)
-	case !cleaningOrCleaned && !f.e.due(r.Tenancy.CleanAt()):
+	case !cleaningOrCleaned && (!f.e.due(r.Tenancy.CleanAt()) || f.e.Behind):
 		r = enterState(r, ledger.Used)
 	case !cleaningOrCleaned:
 		r = consentToClean(r, ledger.ByPolicy)

@@ -24,8 +24,10 @@ type World struct {
 	ServingSince time.Time
 	// Relisted is when the watch of PVs last began afresh, as it does after a restore of etcd.
 	Relisted time.Time
-	Node     string
-	Boot     string
+	// Behind means that a watch has rested, so the PVs and the Selection may each be a minute old. No policy then gives consent to clean.
+	Behind bool
+	Node   string
+	Boot   string
 	Selection
 
 	Ledger ledger.Ledger

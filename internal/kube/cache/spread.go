@@ -78,6 +78,13 @@ func (s *Spread) CatchUp(ctx context.Context) error {
 	return nil
 }
 
+// Behind tells whether any stream has rested, and has yet to list.
+func (s *Spread) Behind() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.behind > 0
+}
+
 // Epoch changes whenever a stream stops being behind.
 func (s *Spread) Epoch() int {
 	s.mu.Lock()

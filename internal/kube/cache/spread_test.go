@@ -121,11 +121,11 @@ func TestCatchUpEndsTheRestAndWaitsForTheList(t *testing.T) {
 		stale := spread.Epoch()
 		short, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		if spread.CatchUp(short) == nil {
+		if spread.CatchUp(short) == nil || !spread.Behind() {
 			t.Error("it caught up with a server that is down")
 		}
 		err := spread.CatchUp(ctx)
-		if took := time.Since(server.back); err != nil || took > 3*time.Second || first.Len()+second.Len() != 2 || spread.Epoch() == stale {
+		if took := time.Since(server.back); err != nil || took > 3*time.Second || first.Len()+second.Len() != 2 || spread.Epoch() == stale || spread.Behind() {
 			t.Errorf("after %s, the error is %v, the caches have %d and %d, and the epoch is %d", took, err, first.Len(), second.Len(), spread.Epoch())
 		}
 		synctest.Wait()
