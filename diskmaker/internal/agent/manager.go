@@ -87,15 +87,15 @@ func (a *Agent) Manage(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// The record's watch alone is never put off.
 		group.Go(func() error { records.Run(ctx); return nil })
+		// The watches of the record and the source never rest. They are cheap, and a class that was older than a PV could cost its data.
 		paced := pace.Into(ctx)
 		view := pv.Watch(paced, a.Client, source.Agent, trigger.Notify)
 		e.PVs, e.Gate = operatedPVs{view, source, writer, pace}, &engine.DevGate{Dir: a.Host.Dev, Refresh: view.Refresh}
 		keeper.AwaitQuiet, writer.AwaitQuiet = view.AwaitQuiet, view.AwaitQuiet
 		group.Go(func() error { keeper.Run(paced); return nil })
 		group.Go(func() error { writer.Run(paced); return nil })
-		return errors.Join(source.Start(paced, a.Client, trigger.Notify), keeper.Start(paced, trigger.Notify), a.Metrics.Register(collector))
+		return errors.Join(source.Start(ctx, a.Client, trigger.Notify), keeper.Start(paced, trigger.Notify), a.Metrics.Register(collector))
 	}
 	a.Health.SetReadiness(collector.Err)
 	group.Go(func() error { return e.Run(ctx) })

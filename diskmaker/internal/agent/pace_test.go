@@ -11,10 +11,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"nodekit.dev/nodekit/internal/volumekeys"
 	report "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 	localv1 "nodekit.dev/nodekit/operator/api/v1"
@@ -36,14 +32,14 @@ func TestAnAgentThatPutOffAListPublishesNothingUntilItHasListed(t *testing.T) {
 	defer cut()
 	r.interceptWith(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		resource, query := path.Base(request.URL.Path), request.URL.Query()
-		record := resource == "volumerecords" && query.Has("watch")
+		neverRests := resource == "storageclasses" || resource == "volumerecords" && query.Has("watch")
 		switch {
 		case strings.Contains(request.URL.Path, "/persistentvolumes/"):
 			steppedAt.Store(new(time.Now()))
-		case record && connected.Err() != nil:
-			// This watch never comes back. If it could rest, it would hold up the new PV.
+		case neverRests && connected.Err() != nil:
+			// These watches never come back. If one could rest, it would hold up the new PV.
 			return nil, refused
-		case resource != "storageclasses" && !record:
+		case !neverRests && (resource != "localvolumedevicelinks" || request.Method != http.MethodGet):
 		case down.Load():
 			// The agent doesn't rest for 10 s after its last step, so the second list from then on follows a rest.
 			if query.Has("sendInitialEvents") && (lists.Load() >= 2 || time.Since(*steppedAt.Load()) > 11*time.Second) {
@@ -69,16 +65,14 @@ func TestAnAgentThatPutOffAListPublishesNothingUntilItHasListed(t *testing.T) {
 	})
 	down.Store(true)
 	cut()
-	r.until(func() string { return unless(lists.Load() >= 2, "the agent to put off its list of classes") })
+	r.until(func() string { return unless(lists.Load() >= 2, "the agent to put off its list of device links") })
 
-	r.must(admin.Delete(t.Context(), &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: r.name}}))
-	r.class(r.name, corev1.PersistentVolumeReclaimRetain)
 	r.attach("wwn-b")
 	tries := lists.Load()
 	r.until(func() string { return unless(lists.Load() > tries+2, "further tries") })
-	down.Store(false)
-	pv := r.offered("wwn-b")
-	if made := r.requested("POST /api/v1/persistentvolumes"); made != 2 || pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
-		t.Errorf("%d PVs were made, and the new disk's has the policy %s", made, pv.Spec.PersistentVolumeReclaimPolicy)
+	if made := r.requested("POST /api/v1/persistentvolumes"); made != 1 {
+		t.Errorf("%d PVs were made while a watch was behind", made-1)
 	}
+	down.Store(false)
+	r.offered("wwn-b")
 }

@@ -34,7 +34,7 @@ type Owners interface {
 	Reread(ctx context.Context, since time.Time) error
 }
 
-// Watches feed the PVs and the Source, and may rest while the API server is up.
+// Watches feed the PVs, and may rest while the API server is up.
 type Watches interface {
 	// Behind reports whether any has rested, and has yet to list. The engine's Trigger is notified when that ends.
 	Behind() bool

@@ -88,8 +88,8 @@ func (e *Engine) act(ctx context.Context) (State, time.Duration) {
 	return State{Plan: p, Progress: e.steps.progress(), Publishing: e.steps.publishing(), NodeStage: world.NodeStage, LinkErrors: linkErrors}, took
 }
 
-// awaitsWatches reports whether a plan is to be dropped, and made again once the watches have listed. They list in any order, and the record
-// would keep what was concluded from a new PV and an old class.
+// awaitsWatches reports whether a plan is to be dropped, and made again once the watches have listed. Otherwise the record
+// would keep what was concluded from an old PV.
 func (e *Engine) awaitsWatches(w *plan.World, p *plan.Plan) bool {
 	if !w.Behind || p.Ledger.Equal(w.Ledger) {
 		e.awaitingSince = time.Time{}

@@ -24,7 +24,7 @@ type World struct {
 	ServingSince time.Time
 	// Relisted is when the watch of PVs last began afresh, as it does after a restore of etcd.
 	Relisted time.Time
-	// Behind means that a watch has rested, so the PVs and the Selection may each be a minute old. No policy then gives consent to clean.
+	// Behind means that a watch has rested, so the PVs may be a minute old. No policy then gives consent to clean.
 	Behind bool
 	Node   string
 	Boot   string

@@ -166,6 +166,16 @@ func TestGroupStories(t *testing.T) {
 			p.companion.cordon("b", false)
 			p.wantOn("b1")
 		},
+		"a companion that never saw the pod still waits for it to run": func(p pair) {
+			p.until(func() bool { return p.leader.last.Phase == move.Stopping })
+			p.companion.idle = true
+			p.companion.deletePods()
+			p.companion.others()
+			p.rest()
+			p.companion.wantKept("a1")
+			p.companion.idle = false
+			p.wantOn("b1")
+		},
 		"a deleted leader stays until its companion has switched": func(p pair) {
 			committed(p)
 			p.leader.deleteMove()
