@@ -38,6 +38,8 @@ func TestAPodsClaimsChangeNodeTogetherOrNotAtAll(t *testing.T) {
 	m.blankPV("target2", "b")
 	m.movers.set(func() { m.movers.stuckAt = mover.Finish })
 	m.move("first", "claimName: data-db-0")
+	m.awaitMove("first", movev1alpha1.Pending, "Looking for moves of the pod's other claims")
+	m.pass(3 * time.Second)
 	companion := m.awaitMove("first", movev1alpha1.Syncing, "").Status.Companions[0]
 	m.delete(m.awaitMove(companion.Name, movev1alpha1.Syncing, ""))
 	m.awaitMove("first", movev1alpha1.Failed, "it moves together with the VolumeMove "+companion.Name)
@@ -46,14 +48,13 @@ func TestAPodsClaimsChangeNodeTogetherOrNotAtAll(t *testing.T) {
 	m.awaitTidy()
 
 	// A user who asks for both claims gets one pause, and each claim the volume that was named.
-	m.operator.stop()
 	m.blankPV("next1", "b")
 	m.blankPV("next2", "b")
-	m.move("data", "claimName: data-db-0, targetVolume: @-next2")
-	m.move("logs", "claimName: @-logs, targetVolume: @-next1")
 	m.movers.set(func() { m.movers.stuckAt, m.movers.orders = "", nil })
 	starts := len(m.startedOn())
-	m.start()
+	m.move("data", "claimName: data-db-0, targetVolume: @-next2")
+	m.awaitMove("data", movev1alpha1.Pending, "Looking for moves of the pod's other claims")
+	m.move("logs", "claimName: @-logs, targetVolume: @-next1")
 	m.awaitMove("data", movev1alpha1.Completed, "keeps the earlier data until")
 	m.awaitMove("logs", movev1alpha1.Completed, "keeps the earlier data until")
 	m.awaitPodOn("b")
@@ -72,10 +73,8 @@ func TestAPodsClaimsChangeNodeTogetherOrNotAtAll(t *testing.T) {
 
 func TestCancellingEveryMoveBringsThePodBack(t *testing.T) {
 	m := newMoving(t)
-	class := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"}, ObjectMeta: metav1.ObjectMeta{Name: m.ns}}
-	m.patch(class, "metadata: {annotations: {nodekit.dev/move-when: DiskFailing}}")
 	m.movers.set(func() { m.movers.stuckAt = mover.Finish })
-	m.patch(exists[corev1.PersistentVolume](m.fixture, "@-source"), "metadata: {annotations: {nodekit.dev/problem: 'DiskFailing: it has run out of spares'}}")
+	m.endanger()
 	m.gone(m.pod)
 	m.blankPV("next", "b")
 
@@ -96,4 +95,65 @@ func TestCancellingEveryMoveBringsThePodBack(t *testing.T) {
 	m.start()
 	m.awaitPodOn("a")
 	m.awaitTidy()
+}
+
+// endanger has the claim's disk fail, in a class that asks for a move.
+func (m *moving) endanger() {
+	m.Helper()
+	class := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"}, ObjectMeta: metav1.ObjectMeta{Name: m.ns}}
+	m.patch(class, "metadata: {annotations: {nodekit.dev/move-when: DiskFailing}}")
+	m.patch(exists[corev1.PersistentVolume](m.fixture, "@-source"), "metadata: {annotations: {nodekit.dev/problem: 'DiskFailing: it has run out of spares'}}")
+}
+
+func (m *moving) allMoves() []movev1alpha1.VolumeMove {
+	m.Helper()
+	var moves movev1alpha1.VolumeMoveList
+	m.must(admin.List(m.Context(), &moves, client.InNamespace(m.ns)))
+	return moves.Items
+}
+
+func (m *moving) awaitFirstMove() (name string) {
+	m.Helper()
+	m.eventually(func() string {
+		for _, found := range m.allMoves() {
+			name = found.Name
+			return ""
+		}
+		return "there is no move"
+	})
+	return name
+}
+
+func TestAnAutomaticMoveLeavesAClaimThatIsOutOfDanger(t *testing.T) {
+	m := newMoving(t)
+	m.endanger()
+	name := m.awaitFirstMove()
+	done := m.awaitMove(name, movev1alpha1.Completed, "")
+	m.awaitPodOn("b")
+	m.delete(done)
+	m.gone(done)
+
+	// This is how a move stands that has waited while another took its claim along.
+	m.blankPV("next", "b")
+	m.must(admin.Create(m.Context(), &movev1alpha1.VolumeMove{ObjectMeta: metav1.ObjectMeta{Namespace: m.ns, Name: name, Labels: done.Labels}, Spec: done.Spec}))
+	m.eventually(func() string {
+		if s := exists[movev1alpha1.VolumeMove](m.fixture, name).Status; !s.Phase.Ended() {
+			return "the move is " + string(s.Phase) + ": " + s.Message
+		}
+		return ""
+	})
+	equal(m.fixture, "the claim's volume", exists[corev1.PersistentVolumeClaim](m.fixture, "data-db-0").Spec.VolumeName, m.ns+"-target")
+}
+
+func TestALongAutomaticMoveStaysCancelled(t *testing.T) {
+	m := newMoving(t)
+	m.movers.set(func() { m.movers.stuckAt = mover.Copy })
+	m.endanger()
+	long := m.awaitMove(m.awaitFirstMove(), movev1alpha1.Copying, "Copying the data")
+	m.pass(20 * time.Minute)
+	m.operator.runPasses()
+	m.delete(long)
+	m.gone(long)
+	m.operator.runPasses()
+	equal(m.fixture, "the number of moves", len(m.allMoves()), 0)
 }

@@ -4,12 +4,9 @@ package automatic
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +28,7 @@ import (
 	"nodekit.dev/nodekit/operator/api/mover"
 	report "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 	"nodekit.dev/nodekit/operator/internal/inventory"
+	"nodekit.dev/nodekit/operator/internal/storage/move/plan"
 )
 
 const (
@@ -50,13 +48,13 @@ type Controller struct {
 	BytesPerSecond int64
 
 	endangered sets.Set[string]
-	// created has the time of each recent move, by its source's UID.
-	created map[types.UID]time.Time
+	// lastSeen has the time at which each recent move was last known to be under way, by its source's UID.
+	lastSeen map[types.UID]time.Time
 }
 
 // Register adds the controller to a manager.
 func (c *Controller) Register(mgr manager.Manager) error {
-	c.endangered, c.created = sets.New[string](), map[types.UID]time.Time{}
+	c.endangered, c.lastSeen = sets.New[string](), map[types.UID]time.Time{}
 	return c.Source.AddLoop(mgr, "automaticmove", c.pass, nil, &corev1.Node{}, &corev1.PersistentVolume{}, &storagev1.StorageClass{})
 }
 
@@ -96,7 +94,7 @@ func (c *Controller) pass(ctx context.Context, v *inventory.View, changed invent
 			c.endangered.Delete(name)
 		}
 	}
-	maps.DeleteFunc(c.created, func(_ types.UID, at time.Time) bool { return c.Clock.Since(at) >= retryAfter })
+	maps.DeleteFunc(c.lastSeen, func(_ types.UID, at time.Time) bool { return c.Clock.Since(at) >= retryAfter })
 	var errs []error
 	for name := range c.endangered {
 		pv := v.Volume(name)
@@ -112,12 +110,15 @@ func (c *Controller) keepMove(ctx context.Context, pv *corev1.PersistentVolume, 
 	if err := cache.Await(ctx, c.Moves.Listed()); err != nil {
 		return err
 	}
+	ref := pv.Spec.ClaimRef
+	name := plan.AutomaticName(ref.Name, pv.UID)
+	if own := c.Moves.Get(ref.Namespace, name); own != nil && !own.Status.Phase.Ended() {
+		c.lastSeen[pv.UID] = c.Clock.Now()
+	}
 	// Whoever has just cancelled a move, as an uninstallation does, does not want another at once.
-	if _, recent := c.created[pv.UID]; recent {
+	if _, recent := c.lastSeen[pv.UID]; recent {
 		return nil
 	}
-	ref := pv.Spec.ClaimRef
-	name := fmt.Sprintf("%s-%.4x", strings.TrimRight(ref.Name[:min(len(ref.Name), 200)], ".-"), sha256.Sum256([]byte(pv.UID)))
 	for _, m := range c.Moves.List() {
 		if m.Namespace == ref.Namespace && m.Spec.ClaimName == ref.Name && !m.Status.Phase.Ended() {
 			return nil
@@ -152,7 +153,7 @@ func (c *Controller) keepMove(ctx context.Context, pv *corev1.PersistentVolume, 
 	}
 	logging.From(ctx).Info("Moving a volume that is in danger", "claim", ref.Namespace+"/"+ref.Name, "cause", d.cause)
 	c.Moves.Observe(m)
-	c.created[pv.UID] = c.Clock.Now()
+	c.lastSeen[pv.UID] = c.Clock.Now()
 	return nil
 }
 

@@ -1,16 +1,18 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"nodekit.dev/nodekit/internal/volumekeys"
 	"nodekit.dev/nodekit/operator/api/move/fit"
 	move "nodekit.dev/nodekit/operator/api/move/v1alpha1"
 )
 
-// searchTime lets a volume that has only just become free reach the operator's cache.
+// searchTime lets a volume that has only just become free reach the operator's cache, and so too a move that was created together with this one.
 const searchTime = 2 * time.Second
 
 // Candidate is what is known of a move that has yet to begin.
@@ -42,10 +44,20 @@ func (c *Candidate) refusal() string {
 		return "there is no claim " + c.Move.Spec.ClaimName + " in this namespace"
 	case c.Workload.Refusal() != "":
 		return c.Workload.Refusal()
+	case c.Leader == nil && c.outOfDanger():
+		return "the claim no longer has the PV that was in danger"
 	case c.Node == "":
 		return "the Node of the PV " + c.Workload.Source.Name + " is gone"
 	}
 	return c.Forbidden
+}
+
+// AutomaticName is that of the move that the operator creates for a claim whose PV is in danger.
+func AutomaticName(claim string, source types.UID) string { return derivedName(claim, string(source)) }
+
+// outOfDanger tells whether an automatic move's claim has got another PV while the move waited.
+func (c *Candidate) outOfDanger() bool {
+	return c.Move.Labels[volumekeys.MoveCauseLabel] != "" && c.Move.Name != AutomaticName(c.Move.Spec.ClaimName, c.Workload.Source.UID)
 }
 
 func (c *Candidate) wait() string {
@@ -60,6 +72,11 @@ func (c *Candidate) wait() string {
 
 // WantsTarget tells whether only a target is missing.
 func (c *Candidate) WantsTarget() bool { return c.Ahead == "" && c.refusal() == "" && c.wait() == "" }
+
+// lacksCompanion tells whether a claim that must move too has no move of its own yet.
+func (c *Candidate) lacksCompanion() bool {
+	return slices.ContainsFunc(c.Choice.Companions, func(other fit.Companion) bool { return c.Pending[other.Claim.Name] == nil })
+}
 
 func (c *Candidate) companions() (all []move.Companion) {
 	for _, chosen := range c.Choice.Companions {
@@ -99,6 +116,9 @@ func Admit(c *Candidate) move.VolumeMoveStatus {
 	case c.Choice.Volume == nil:
 		p.Status.Queued = true
 		p.say("Waiting for other moves to finish on the best target's node.")
+	case c.lacksCompanion() && c.Now.Sub(p.Status.Since.Time) < searchTime:
+		// A move that came too late to join would stop the pod a second time.
+		p.say("Looking for moves of the pod's other claims.")
 	default:
 		source, target := c.Workload.Source, c.Choice.Volume
 		p.Status.ClaimUID, p.Status.InUse = c.Workload.Claim.UID, c.Workload.InUse

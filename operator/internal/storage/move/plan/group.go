@@ -21,7 +21,11 @@ import (
 
 // companionName is unlike that of any earlier move's companion.
 func companionName(leader *move.VolumeMove, claim string) string {
-	return fmt.Sprintf("%s-%.4x", strings.TrimRight(claim[:min(len(claim), 200)], ".-"), sha256.Sum256([]byte(string(leader.UID)+claim)))
+	return derivedName(claim, string(leader.UID)+claim)
+}
+
+func derivedName(claim, seed string) string {
+	return fmt.Sprintf("%s-%.4x", strings.TrimRight(claim[:min(len(claim), 200)], ".-"), sha256.Sum256([]byte(seed)))
 }
 
 // Place returns a leader's entry for a move, if the leader is waiting for that move to join it.

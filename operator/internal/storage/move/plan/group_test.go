@@ -201,6 +201,22 @@ func TestGroupStories(t *testing.T) {
 	}
 }
 
+// Two moves that are created together, as by one `kubectl apply`, reach the operator one after the other.
+func TestALeaderWaitsForAMoveThatIsCreatedJustAfterIt(t *testing.T) {
+	s := newPair(t, setup{}).leader
+	s.others()
+	c := &plan.Candidate{Now: s.now, Move: s.underWay().DeepCopy(), Operator: system, Workload: s.workload(s.claim()), Node: "a", Choice: s.choose("a")}
+	if c.Move.Status = plan.Admit(c); c.Move.Status.Phase != move.Pending {
+		t.Fatalf("the leader is %s at once, so a later move would stop the pod a second time", c.Move.Status.Phase)
+	}
+	second := &Move{}
+	second.Name, second.UID = "second", "second"
+	c.Pending = map[string]*Move{claimName: second}
+	if got := plan.Admit(c); got.Phase != move.Copying || got.Companions[0].Name != second.Name {
+		t.Fatalf("the leader is %s, with the companions %+v", got.Phase, got.Companions)
+	}
+}
+
 // TestGroupModel interleaves a leader and a companion, with the faults that must never leave one claim moved and the other not.
 func TestGroupModel(t *testing.T) {
 	survivable := []string{"kill the operator", "kill the operator as it acts", "kill a mover", "evict a mover", "a mover fails", "cordon", "the budget changes", "delete the move", "relabel the claim"}
