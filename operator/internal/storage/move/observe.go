@@ -64,6 +64,13 @@ func (c *Controller) readGroup(ctx context.Context, w *plan.World) error {
 	for i, companion := range w.Move.Status.Companions {
 		reads = append(reads, member(&w.Companions[i], companion.Reference))
 	}
+	if err := all(reads...); err != nil || w.Leader == nil || w.Move.Status.Phase != v1alpha1.Starting {
+		return err
+	}
+	w.Siblings, reads = make([]*v1alpha1.VolumeMove, len(w.Leader.Status.Companions)), nil
+	for i, sibling := range w.Leader.Status.Companions {
+		reads = append(reads, member(&w.Siblings[i], sibling.Reference))
+	}
 	return all(reads...)
 }
 

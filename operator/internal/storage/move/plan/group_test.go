@@ -51,6 +51,7 @@ func (s *sim) readGroup(w *plan.World) {
 	}
 	if s.leader != nil {
 		w.Leader = find(s.leader, w.Move.Status.Leader.Name, w.Move.Status.Leader.UID)
+		w.Siblings = s.siblings
 	}
 	for _, c := range w.Move.Status.Companions {
 		w.Companions = append(w.Companions, find(s.companion, c.Name, c.UID))
@@ -181,6 +182,18 @@ func TestGroupStories(t *testing.T) {
 			p.leader.deleteMove()
 			p.leader.rest()
 			p.wantOn("b1")
+		},
+		"a companion that has switched makes way for the repair of a third claim": func(p pair) {
+			committed(p)
+			p.companion.cordon("b", true)
+			p.companion.reach(move.Starting)
+			third := &Move{Spec: move.VolumeMoveSpec{ClaimName: "third"}, Status: move.VolumeMoveStatus{Failure: &move.Failure{Reason: move.ReasonTargetLost}}}
+			p.companion.siblings = []*Move{third}
+			p.rest()
+			if last := p.companion.last; last.Phase != move.Completed || !strings.Contains(last.Message, "the claim third failed") {
+				p.leader.t.Fatalf("the companion is %s: %s", last.Phase, last.Message)
+			}
+			p.companion.wantKept("a1")
 		},
 		"a target that fails at the last moment is named, and the sources are kept": func(p pair) {
 			committed(p)

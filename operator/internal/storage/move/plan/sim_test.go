@@ -59,6 +59,8 @@ type sim struct {
 	processes []*process
 	// leader and companion are set in one sim each of a pair.
 	leader, companion *sim
+	// siblings stand for the moves of a third claim.
+	siblings []*Move
 }
 
 // newSim returns a cluster whose claim has data, and has just been asked to move.

@@ -139,8 +139,10 @@ func (p *planner) complete(aboutSource string) {
 
 // leftBehind names a companion's claim that has failed to switch, or gives "".
 func (w *World) leftBehind() string {
-	if i := slices.IndexFunc(w.Companions, func(m *move.VolumeMove) bool { return m != nil && m.Status.Failure != nil }); i >= 0 {
-		return w.Companions[i].Spec.ClaimName
+	for _, m := range slices.Concat(w.Companions, w.Siblings) {
+		if m != nil && m.Status.Failure != nil {
+			return m.Spec.ClaimName
+		}
 	}
 	return ""
 }

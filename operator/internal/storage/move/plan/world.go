@@ -45,6 +45,8 @@ type World struct {
 	// Leader is the move that the status names as such. Companions has one element for each of the status's.
 	Leader     *move.VolumeMove
 	Companions []*move.VolumeMove
+	// Siblings are the Leader's Companions. They are read only for the phase Starting.
+	Siblings []*move.VolumeMove
 
 	// Refusal is why the claim can't be moved after all, and Blocker why its pods can't be stopped yet. They are set if ReadyToStop.
 	// Just before the switch, Refusal is why the pods would be better off on the source's node.
