@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -31,7 +32,7 @@ const resync = 30 * time.Minute
 
 // AddToScheme registers the kinds that the operator reads.
 var AddToScheme = new(runtime.NewSchemeBuilder(
-	corev1.AddToScheme, appsv1.AddToScheme, storagev1.AddToScheme, authenticationv1.AddToScheme,
+	corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, storagev1.AddToScheme, authenticationv1.AddToScheme,
 	localv1.AddToScheme, localv1alpha1.AddToScheme, reportv1alpha1.AddToScheme, nthv1alpha1.AddToScheme,
 	movev1alpha1.AddToScheme, policyv1.AddToScheme,
 )).AddToScheme

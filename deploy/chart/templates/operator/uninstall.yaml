@@ -21,6 +21,9 @@ spec:
     spec:
       restartPolicy: Never
       serviceAccountName: local-storage-operator
+      {{- with $operator.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
       {{- with $operator.nodeSelector }}
       nodeSelector: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -4,7 +4,10 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/internal/volumekeys"
 	move "nodekit.dev/nodekit/operator/api/move/v1alpha1"
@@ -68,5 +71,33 @@ func TestCompanions(t *testing.T) {
 		if fault, err := cluster.Recheck(t.Context(), w, "b", s.target); err != nil || !strings.Contains(fault, want) || (fault == "") != (want == "") {
 			t.Errorf("with %q moved along, the fault is %q, %v", along, fault, err)
 		}
+	}
+}
+
+func TestClaimsWithNoPodStayTogetherForTheirNextOne(t *testing.T) {
+	for name, workload := range map[string]func(corev1.PodTemplateSpec) client.Object{
+		"Deployment": func(template corev1.PodTemplateSpec) client.Object {
+			return &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: new(int32(0)), Template: template}}
+		},
+		"CronJob": func(template corev1.PodTemplateSpec) client.Object {
+			return &batchv1.CronJob{Spec: batchv1.CronJobSpec{JobTemplate: batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{Template: template}}}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			withLogs(s)
+			s.remove(s.set)
+			s.remove(s.pod)
+			s.pod.Spec.NodeName = ""
+			idle := workload(corev1.PodTemplateSpec{Spec: s.pod.Spec})
+			idle.SetNamespace("shop")
+			idle.SetName("idle")
+			add(s, idle)
+			if got := s.choose(s.cluster(), s.read(s.claim)); len(got.Companions) != 1 {
+				t.Errorf("the choice is %+v", got)
+			}
+			s.b.Spec.Taints = []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}}
+			s.want(s.choose(s.cluster(), s.read(s.claim)), "the pod of the "+name+" idle does not tolerate")
+		})
 	}
 }

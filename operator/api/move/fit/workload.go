@@ -5,16 +5,13 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/internal/claims"
@@ -41,7 +38,7 @@ type Workload struct {
 	// set is the StatefulSet that would create the claim again, and template is the claim that it would create.
 	set      *appsv1.StatefulSet
 	template *corev1.PersistentVolumeClaim
-	// placed are the pods that must fit the target's node. Where the claim has none, it is the one that the StatefulSet would create.
+	// placed are the pods that must fit the target's node. Where the claim has none, they are those that a StatefulSet, a Deployment or a CronJob would create.
 	placed []corev1.Pod
 	// others are those pods' other claims that have a volume.
 	others []otherClaim
@@ -109,6 +106,12 @@ func Read(ctx context.Context, from client.Reader, claim *corev1.PersistentVolum
 	if w.set != nil && len(w.placed) == 0 {
 		w.placed = []corev1.Pod{podOf(w.set, ordinal)}
 	}
+	if len(w.placed) == 0 {
+		w.placed, err = futurePods(ctx, from, claim)
+		if err != nil {
+			return nil, err
+		}
+	}
 	return w, w.readOthers(ctx, from)
 }
 
@@ -116,60 +119,6 @@ func Read(ctx context.Context, from client.Reader, claim *corev1.PersistentVolum
 func RunsToCompletion(pod corev1.Pod) bool {
 	owner := metav1.GetControllerOf(&pod)
 	return owner != nil && owner.Kind == "Job"
-}
-
-// StatefulSetOf finds the StatefulSet that creates claims of this name. It also returns the template of those, and the ordinal of their pod.
-func StatefulSetOf(ctx context.Context, from client.Reader, namespace, claim string) (*appsv1.StatefulSet, *corev1.PersistentVolumeClaim, string, error) {
-	var sets appsv1.StatefulSetList
-	if err := from.List(ctx, &sets, client.InNamespace(namespace)); err != nil {
-		return nil, nil, "", fmt.Errorf("listing StatefulSets: %w", err)
-	}
-	for _, set := range sets.Items {
-		for _, template := range set.Spec.VolumeClaimTemplates {
-			ordinal, found := strings.CutPrefix(claim, template.Name+"-"+set.Name+"-")
-			if _, err := strconv.ParseUint(ordinal, 10, 31); found && err == nil {
-				return &set, &template, ordinal, nil
-			}
-		}
-	}
-	return nil, nil, "", nil
-}
-
-func wants(set *appsv1.StatefulSet, ordinal string) bool {
-	n, _ := strconv.Atoi(ordinal) // StatefulSetOf has checked it.
-	n -= int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
-	return n >= 0 && n < int(ptr.Deref(set.Spec.Replicas, 1))
-}
-
-func podOf(set *appsv1.StatefulSet, ordinal string) corev1.Pod {
-	template := set.Spec.Template.DeepCopy()
-	pod := corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.Name = set.Namespace, set.Name+"-"+ordinal
-	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
-	pod.Labels = maps.Collect(maps.All(pod.Labels))
-	pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Labels[appsv1.PodIndexLabel] = pod.Name, ordinal
-	for _, claim := range set.Spec.VolumeClaimTemplates {
-		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + pod.Name}}
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: source})
-	}
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			fillIn(&containers[i], pod.Spec.HostNetwork)
-		}
-	}
-	return pod
-}
-
-// fillIn sets the defaults that the API server gives to a pod's container, and not to a template's.
-func fillIn(c *corev1.Container, hostNetwork bool) {
-	requests := maps.Collect(maps.All(c.Resources.Limits))
-	maps.Copy(requests, c.Resources.Requests)
-	c.Resources.Requests = requests
-	for i, port := range c.Ports {
-		if hostNetwork {
-			c.Ports[i].HostPort = port.ContainerPort
-		}
-	}
 }
 
 func (w *Workload) readOthers(ctx context.Context, from client.Reader) error {

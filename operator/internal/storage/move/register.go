@@ -40,6 +40,8 @@ import (
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list
 // +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=list;patch
+// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=list
+// +kubebuilder:rbac:groups=batch,resources=cronjobs,verbs=list
 // +kubebuilder:rbac:groups=apps,resources=statefulsets/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",namespace=system,resources=pods,verbs=get;create
 // +kubebuilder:rbac:groups="",namespace=system,resources=pods/log,verbs=get

@@ -11,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -105,7 +106,7 @@ func Connect(flags *genericclioptions.ConfigFlags) (*Cluster, error) {
 		return nil, fmt.Errorf("%s does not answer as a Kubernetes API server", config.Host)
 	}
 	scheme := runtime.NewScheme()
-	known := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, storagev1.AddToScheme, authorizationv1.AddToScheme, coordinationv1.AddToScheme,
+	known := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, storagev1.AddToScheme, authorizationv1.AddToScheme, coordinationv1.AddToScheme,
 		policyv1.AddToScheme, report.AddToScheme, results.AddToScheme, nodecfg.AddToScheme, nth.AddToScheme, localv1alpha1.AddToScheme, move.AddToScheme)
 	if err := known.AddToScheme(scheme); err != nil {
 		return nil, err

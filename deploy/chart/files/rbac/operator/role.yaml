@@ -69,6 +69,12 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - deployments
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
   - statefulsets
   verbs:
   - list
@@ -91,6 +97,12 @@ rules:
   - subjectaccessreviews
   verbs:
   - create
+- apiGroups:
+  - batch
+  resources:
+  - cronjobs
+  verbs:
+  - list
 - apiGroups:
   - events.k8s.io
   resources:
