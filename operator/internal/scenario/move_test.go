@@ -1,6 +1,7 @@
 package scenario_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,7 +60,18 @@ spec:
 	m.pod, m.claim = m.awaitPodOn("a"), exists[corev1.PersistentVolumeClaim](m.fixture, "data-db-0")
 	m.blankPV("target", "b")
 	m.operator = m.start()
+	t.Cleanup(m.mendDisks)
 	return m
+}
+
+// mendDisks keeps the operators of later tests from warning this test's pod of its disk.
+func (m *moving) mendDisks() {
+	ctx := context.WithoutCancel(m.Context())
+	var volumes corev1.PersistentVolumeList
+	m.must(admin.List(ctx, &volumes, client.MatchingLabels{"test": m.ns}))
+	for _, pv := range volumes.Items {
+		m.must(client.IgnoreNotFound(admin.Patch(ctx, &pv, m.mergePatch("metadata: {annotations: {nodekit.dev/problem: null}}"))))
+	}
 }
 
 func (m *moving) blankPV(name, host string) object {
