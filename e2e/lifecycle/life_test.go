@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	djv1alpha1 "nodekit.dev/nodekit/daemonjob/api/v1alpha1"
 	"nodekit.dev/nodekit/e2e/harness"
@@ -15,6 +16,7 @@ import (
 	"nodekit.dev/nodekit/e2e/lifecycle/life"
 	"nodekit.dev/nodekit/internal/node/lifecycle"
 	"nodekit.dev/nodekit/internal/volumekeys"
+	reportv1alpha1 "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 )
 
 func TestReplicaOutlivesItsNode(t *testing.T) {
@@ -46,7 +48,30 @@ func outliveNode(t *testing.T, cloud life.Cloud) *life.Life {
 
 	ask(s, "status", l.New.Name+` +Serving +Done +1/1 `, l.Survivor.Name+` +Serving +Done +1/1 `)
 	ask(s, "disks", l.New.Name+`.*`+s.ID+`/`+l.Claim.Name, l.New.Name+`.*Free`)
+	s.Cleanup(func() {
+		if !s.Failed() {
+			giveDisksBack(l)
+		}
+	})
 	return l
+}
+
+// giveDisksBack does so as a user would. Otherwise a node would hold the story's volumes once their disks were gone, and could not be retired in a later story.
+func giveDisksBack(l *life.Life) {
+	l.Kubectl("delete", "statefulsets,persistentvolumeclaims", "--all", "--namespace", l.ID, "--wait=false")
+	l.Kubectl("delete", "localvolumeset", l.Class, "--namespace", harness.ChartNamespace, "--wait=false")
+	for _, node := range []*harness.Node{l.Survivor, l.New} {
+		l.Eventually(node.Name+" to have no volume of the story's", func() error {
+			var report reportv1alpha1.NodeStorage
+			err := l.Client.Get(l.Context(), client.ObjectKey{Namespace: harness.ChartNamespace, Name: node.Name}, &report)
+			for _, v := range report.Status.Volumes {
+				if v.StorageClass == l.Class {
+					return fmt.Errorf("%s is %s", v.Name, v.State)
+				}
+			}
+			return client.IgnoreNotFound(err)
+		})
+	}
 }
 
 func expectBudgetKept(l *life.Life) {
