@@ -71,6 +71,32 @@ func TestAPodsClaimsChangeNodeTogetherOrNotAtAll(t *testing.T) {
 	m.awaitTidy()
 }
 
+func TestAClaimWhoseTargetFailsAfterItsLeadersSwitchIsMovedAgain(t *testing.T) {
+	m := newMoving(t)
+	m.addLogs()
+	doomed := m.blankPV("target2", "b")
+	// This keeps the companion from switching, once the leader has.
+	m.create(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: @}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumes], resourceNames: [@-target2]}]},
+  validations: [{expression: "object.spec.?claimRef.?name.orValue('') != '@-logs'", message: not yet}]}}`)
+	m.create(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: @}, spec: {policyName: @, validationActions: [Deny]}}`)
+	m.eventually(func() string {
+		if err := admin.Patch(m.Context(), doomed, m.mergePatch("spec: {claimRef: {name: @-logs}}"), client.DryRunAll); err == nil {
+			return "the policy is not in force"
+		}
+		return ""
+	})
+	m.move("m", "claimName: data-db-0")
+	m.awaitMove("m", movev1alpha1.Pending, "Looking for moves")
+	m.pass(3 * time.Second)
+	leader := m.awaitMove("m", movev1alpha1.Starting, "other claims")
+	m.blankPV("spare", "b")
+	m.patch(doomed, "metadata: {annotations: {nodekit.dev/problem: 'DiskMissing: it is gone'}}")
+	m.awaitMove(leader.Status.Companions[0].Name, movev1alpha1.Failed, "it is gone")
+	m.awaitPodOn("b")
+	equal(m.fixture, "the volumes", m.volumesOfPod(), []string{"target", "spare"})
+}
+
 func TestCancellingEveryMoveBringsThePodBack(t *testing.T) {
 	m := newMoving(t)
 	m.movers.set(func() { m.movers.stuckAt = mover.Finish })

@@ -41,6 +41,9 @@ func (c *Controller) observe(ctx context.Context, m *v1alpha1.VolumeMove) (*plan
 	if err == nil && (s.Phase == v1alpha1.Switching || s.Phase == v1alpha1.Cancelling) {
 		w.Set, _, _, err = fit.StatefulSetOf(ctx, c.live, m.Namespace, m.Spec.ClaimName)
 	}
+	if err == nil && w.Stranded() {
+		err = read(ctx, c.live, &w.Repair, m.Namespace, plan.RepairName(m))()
+	}
 	if err != nil {
 		return nil, err
 	}

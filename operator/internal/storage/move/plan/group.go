@@ -111,6 +111,26 @@ func (p *planner) recruit() bool {
 	return !p.awaitCompanions(func(s *move.VolumeMoveStatus) bool { return s.Leader.UID == p.Move.UID })
 }
 
+// RepairName is that of the move that brings a Stranded move's claim together with the pod's other claims again.
+func RepairName(m *move.VolumeMove) string {
+	return derivedName(m.Spec.ClaimName, string(m.UID)+"/repair")
+}
+
+// Stranded tells whether a companion has lost its target after its leader has switched. The pod can then start on neither node.
+func (w *World) Stranded() bool {
+	s := &w.Move.Status
+	return s.Phase == move.Cancelling && s.Failure.Reason == move.ReasonTargetLost && w.leaderIn(move.Starting, move.Completed) &&
+		w.Move.DeletionTimestamp == nil && !w.NamespaceEnding
+}
+
+// repair names no target, so the claim goes to the others' node if that has room, and otherwise they all go to one that has.
+func (p *planner) repair() {
+	p.do(Action{Verb: Create, Object: &move.VolumeMove{
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.Move.Namespace, Name: RepairName(p.Move)},
+		Spec:       move.VolumeMoveSpec{ClaimName: p.Move.Spec.ClaimName, KeepSourceFor: p.Move.Spec.KeepSourceFor},
+	}})
+}
+
 // createdByLeader tells whether a move exists only to be a companion.
 func createdByLeader(m *move.VolumeMove) bool {
 	return slices.ContainsFunc(m.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == move.Kind })

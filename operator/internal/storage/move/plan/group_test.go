@@ -43,6 +43,7 @@ func (s *sim) leaderOf(m *Move) *Move {
 }
 
 func (s *sim) readGroup(w *plan.World) {
+	w.Repair = get[*Move](&s.api, tenant, plan.RepairName(w.Move))
 	find := func(in *sim, name string, uid types.UID) *Move {
 		if m := get[*Move](&in.api, tenant, name); m != nil && (uid == "" || uid == m.UID) {
 			return m
@@ -195,7 +196,7 @@ func TestGroupStories(t *testing.T) {
 			}
 			p.companion.wantKept("a1")
 		},
-		"a target that fails at the last moment is named, and the sources are kept": func(p pair) {
+		"a target that fails at the last moment is named, its claim is moved again, and the leader's source is kept": func(p pair) {
 			committed(p)
 			p.companion.destroy(p.companion.disk("b1"))
 			p.companion.agent(p.companion.disk("b1"))
@@ -203,9 +204,9 @@ func TestGroupStories(t *testing.T) {
 			p.leader.cutOff("b")
 			p.leader.cordon("b", true)
 			p.rest()
-			p.companion.wantOn("a1")
+			p.companion.wantOn("c1")
 			p.leader.wantKept("a1")
-			if !strings.Contains(p.leader.last.Message, "until you move that claim again") {
+			if !strings.Contains(p.leader.last.Message, "until that claim has moved too") {
 				p.leader.t.Fatalf("the leader says %q", p.leader.last.Message)
 			}
 		},

@@ -27,6 +27,8 @@ func (p *planner) revert() {
 	case !p.giveBack():
 	case p.marked(target) && p.staged() && !volumekeys.ReadMoveMark(target).Keep && p.keepsTarget():
 		p.do(amend(target, func(m *volumekeys.MoveMark) { m.Keep = true }))
+	case p.Stranded() && p.Repair == nil:
+		p.repair()
 	default:
 		p.dismiss()
 		if len(p.Actions) == 0 {

@@ -225,7 +225,7 @@ func (s *sim) act(queue *requests, actions []plan.Action, then func(error)) {
 func (s *sim) perform(a plan.Action) error {
 	i, locked := s.index(a.Object), a.Verb == plan.Patch || a.Verb == plan.DeleteUnchanged
 	switch uid := a.Object.GetUID(); {
-	case a.Verb == plan.Create && is[*Move](a.Object):
+	case a.Verb == plan.Create && is[*Move](a.Object) && s.companion != nil:
 		return s.companion.create(a.Object)
 	case a.Verb == plan.Create:
 		return s.create(a.Object)

@@ -132,7 +132,7 @@ func (p *planner) complete(aboutSource string) {
 	}
 	var split string
 	if claim := p.leftBehind(); claim != "" {
-		split = " The move of the claim " + claim + " failed at the last moment, so the pod can't start until you move that claim again."
+		split = " The move of the claim " + claim + " failed at the last moment, so the pod can't start until that claim has moved too. If its target was lost, a new VolumeMove does that."
 	}
 	p.enter(move.Completed, "The claim was moved to the PV %s on %s.%s%s%s", p.Status.Target.Name, p.Status.Target.Node, split, damage, aboutSource)
 }

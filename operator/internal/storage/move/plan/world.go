@@ -47,6 +47,8 @@ type World struct {
 	Companions []*move.VolumeMove
 	// Siblings are the Leader's Companions. They are read only for the phase Starting.
 	Siblings []*move.VolumeMove
+	// Repair has the move's RepairName. It is read only if the move is Stranded.
+	Repair *move.VolumeMove
 
 	// Refusal is why the claim can't be moved after all, and Blocker why its pods can't be stopped yet. They are set if ReadyToStop.
 	// Just before the switch, Refusal is why the pods would be better off on the source's node.
