@@ -84,6 +84,6 @@ const (
 	TargetNotBlank Reason = "TargetNotBlank"
 	// TargetUnfit means that the target can't hold the data as it is, or gives errors.
 	TargetUnfit Reason = "TargetUnfit"
-	// Unsupported means that the volume is past one of the mover's limits, or that it can't be mounted as asked. No other pass or target would do better.
+	// Unsupported means that the volume is past one of the mover's limits, or that the kernel can't mount it as asked. No other pass or target would do better.
 	Unsupported Reason = "Unsupported"
 )

@@ -46,7 +46,8 @@ func Open(spec Spec) (*Volume, error) {
 	case fileType == unix.S_IFBLK:
 		v.Fd, err = mountDevice(found, spec)
 		if fault.Reason(fault.OfSource(err)) == mover.Unreadable && looksBlank(found) {
-			err = fault.New(mover.Unsupported, "it has no filesystem and starts with zeros, as when no pod has used the claim yet, since kubelet formats a volume for its first pod")
+			// A damaged source can look the same, and only after this reason does the target keep an earlier copy.
+			err = fault.New(mover.Unreadable, "it has no filesystem and starts with zeros, as when no pod has used the claim yet, since kubelet formats a volume for its first pod")
 		}
 	case fileType == unix.S_IFDIR && !spec.Block:
 		v.Fd, err = cloneMount(found)

@@ -70,8 +70,8 @@ func TestAMissingSourceIsNeverAnEmptyVolume(t *testing.T) {
 		"unmounted":      {volume.Source{Path: t.TempDir()}, mover.Interrupted, "nothing is mounted"},
 		"disabled":       {volume.Source{Path: linkTo(t, "disabled")}, mover.Interrupted, "leads nowhere"},
 		"no filesystem":  {volume.Source{Path: foreign.Path}, mover.Unreadable, "has no ext4"},
-		"never used":     {volume.Source{Path: blank.Path}, mover.Unsupported, "no pod has used"},
-		"not yet an xfs": {volume.Source{Path: blank.Path, FSType: "xfs"}, mover.Unsupported, "no pod has used"},
+		"never used":     {volume.Source{Path: blank.Path}, mover.Unreadable, "no pod has used"},
+		"not yet an xfs": {volume.Source{Path: blank.Path, FSType: "xfs"}, mover.Unreadable, "no pod has used"},
 		"not of a type":  {volume.Source{Path: foreign.Path, FSType: "xfs"}, mover.Unreadable, "as xfs"},
 		"unknown option": {volume.Source{Path: blank.Path, FSType: "ext4", MountOptions: "bogus"}, mover.Unsupported, "bogus"},
 	} {
