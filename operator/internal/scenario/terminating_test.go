@@ -23,8 +23,8 @@ func (o *operator) readsDuring(do func()) (paths []string) {
 	return paths
 }
 
+// Every operator reads the pods of any PV that has a problem, so this test does not run beside others.
 func TestATerminatingClaimCostsOnlyItsPolls(t *testing.T) {
-	t.Parallel()
 	f := newFixture(t).install()
 	op := f.start()
 	pv := f.pv("data", "nowhere", "@-fast", "Delete", f.optIn())
