@@ -101,6 +101,25 @@ func (tr *traveller) awaitCompleted(m *movev1alpha1.VolumeMove) {
 	}
 }
 
+// retireNode expects both counters to find every write on another node, and their old disks to be zeroed.
+func retireNode(t *testing.T, home string, files, block *traveller) {
+	t.Helper()
+	s := files.Story
+	s.Cleanup(func() { s.Kubectl("nodekit", "node", "retire", home, "--undo") })
+	t.Log(block.Across(func() {
+		t.Log(files.Across(func() {
+			out := s.Kubectl("nodekit", "node", "retire", home, "--keep-source-for=0s")
+			t.Log(out)
+			s.Must(matches(out, "may be switched off"))
+		}))
+	}))
+	for _, tr := range []*traveller{files, block} {
+		if !tr.disks[home].IsZero() {
+			t.Errorf("the retired node's disk of %s is not all zeros", tr.class)
+		}
+	}
+}
+
 func TestAVolumeMovesWithEveryWriteAndItsNodeIsRetired(t *testing.T) {
 	s := begin(t)
 	files := newTraveller(s, corev1.PersistentVolumeFilesystem)
@@ -118,18 +137,8 @@ func TestAVolumeMovesWithEveryWriteAndItsNodeIsRetired(t *testing.T) {
 		files.expectMarkers(files.PV(), marker.Count)
 	}
 
-	s.Cleanup(func() { s.Kubectl("nodekit", "node", "retire", home, "--undo") })
-	t.Log(block.Across(func() {
-		t.Log(files.Across(func() {
-			out := s.Kubectl("nodekit", "node", "retire", home, "--keep-source-for=0s")
-			t.Log(out)
-			s.Must(matches(out, "may be switched off"))
-		}))
-	}))
+	retireNode(t, home, files, block)
 	for _, tr := range []*traveller{files, block} {
-		if !tr.disks[home].IsZero() {
-			t.Errorf("the retired node's disk of %s is not all zeros", tr.class)
-		}
 		pv := tr.PV()
 		s.Await(pv, "the new volume to have its policy back", func() bool {
 			return pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
@@ -144,19 +153,9 @@ func TestSlowAPodWithTwoVolumesLeavesItsNodeInOnePause(t *testing.T) {
 		life.Volume{Name: "tables", Class: files.class, Mode: corev1.PersistentVolumeFilesystem}, life.Volume{Name: "log", Class: block.class, Mode: corev1.PersistentVolumeBlock})
 	files.Counter, block.Counter = counters[0], counters[1]
 	home := nodeOf(files.PV())
-	s.Cleanup(func() { s.Kubectl("nodekit", "node", "retire", home, "--undo") })
-	t.Log(block.Across(func() {
-		t.Log(files.Across(func() {
-			out := s.Kubectl("nodekit", "node", "retire", home, "--keep-source-for=0s")
-			t.Log(out)
-			s.Must(matches(out, "may be switched off"))
-		}))
-	}))
+	retireNode(t, home, files, block)
 	for _, tr := range []*traveller{files, block} {
 		tr.expectMarkers(tr.PV(), marker.Count)
-		if !tr.disks[home].IsZero() {
-			t.Errorf("the retired node's disk of %s is not all zeros", tr.class)
-		}
 	}
 }
 

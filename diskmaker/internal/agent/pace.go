@@ -21,7 +21,7 @@ const (
 
 // pace lets an idle agent of a large cluster take its time to list again after the API server's restart. An agent that has work lists at once.
 //
-// The watch of the node's VolumeRecord never waits. It is cheap, and shows a restore of etcd, which may have put a used disk on offer.
+// The watches of the source and of the node's VolumeRecord never wait. The record's shows a restore of etcd, which may have put a used disk on offer.
 type pace struct {
 	*cache.Spread
 	source  *localvolume.Source

@@ -29,7 +29,7 @@ func (f pvFollower) followClaimRefChange(r ledger.Record) (ledger.Record, pvStat
 	case !pv.bindable():
 		return hold(r, ledger.Reclaimed), pvStale
 	case f.followDelay(r.Tenancy).CleanAfter > 0, f.e.Behind:
-		// Whoever removes the claimRef during the delay is likely to want the data back. An agent that is behind may not know of a delay.
+		// Whoever removes the claimRef during the delay is likely to want the data back. An agent that is behind may have an old PV.
 		return hold(r, ledger.Unclaimed), pvStale
 	// The PV must still have the annotation that names the recorded claim. Otherwise it may be a restored PV that has since lost another claim.
 	case r.Tenancy.Policy == policyDelete && !r.Tenancy.ClassRetains && !pv.GivenUp && f.diskVerified && pv.UsedBy == r.Claim:

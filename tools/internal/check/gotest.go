@@ -34,8 +34,6 @@ func (s suite) race(ctx context.Context, results *testrun.Tally) error {
 		fmt.Fprintln(s.repo.Log, "these packages have no unit tests")
 		return nil
 	}
-	// The scenario packages are the longest. One that began last would leave the cores idle while it waited for its API server.
-	slices.SortStableFunc(packages, func(a, b string) int { return strings.Count(b, "/scenario") - strings.Count(a, "/scenario") })
 	// By default the race detector keeps every process alive for a second after it has finished.
 	repo := s.repo
 	repo.Env = append(slices.Clip(repo.Env), "GORACE=atexit_sleep_ms=0")

@@ -19,15 +19,7 @@ spec:
         name: local-storage-operator
         {{- include "nodekit.labels" . | nindent 8 }}
     spec:
-      serviceAccountName: local-storage-operator
-      {{- with $operator.priorityClassName }}
-      priorityClassName: {{ . | quote }}
-      {{- end }}
-      {{- with $operator.nodeSelector }}
-      nodeSelector: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- /* In a new cluster, every node may be waiting for this pod. */}}
-      tolerations: {{- append ($operator.tolerations | default list) (dict "key" "nodekit.dev/preparing" "operator" "Exists") | toYaml | nindent 8 }}
+      {{- include "nodekit.operator.placement" . | nindent 6 }}
       terminationGracePeriodSeconds: 10
       {{- include "nodekit.spread" $pods | nindent 6 }}
       securityContext:

@@ -20,14 +20,7 @@ spec:
   template:
     spec:
       restartPolicy: Never
-      serviceAccountName: local-storage-operator
-      {{- with $operator.priorityClassName }}
-      priorityClassName: {{ . | quote }}
-      {{- end }}
-      {{- with $operator.nodeSelector }}
-      nodeSelector: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      tolerations: {{- append ($operator.tolerations | default list) (dict "key" "nodekit.dev/preparing" "operator" "Exists") | toYaml | nindent 8 }}
+      {{- include "nodekit.operator.placement" . | nindent 6 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

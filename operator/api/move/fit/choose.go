@@ -86,9 +86,13 @@ func (c *Cluster) Choose(ctx context.Context, w *Workload, spec move.VolumeMoveS
 	if err != nil {
 		return Choice{}, err
 	}
+	followers := map[string]int{}
+	for _, node := range nodes {
+		followers[node.Name] = len(w.outOfReach(node, w.Along))
+	}
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int {
 		return cmp.Or(
-			cmp.Compare(len(w.outOfReach(a, w.Along)), len(w.outOfReach(b, w.Along))), cmp.Compare(ranks[a.Name], ranks[b.Name]),
+			cmp.Compare(followers[a.Name], followers[b.Name]), cmp.Compare(ranks[a.Name], ranks[b.Name]),
 			cmp.Compare(len(free[hostname(b)]), len(free[hostname(a)])), cmp.Compare(a.Name, b.Name),
 		)
 	})

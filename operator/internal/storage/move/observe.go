@@ -51,30 +51,37 @@ func (c *Controller) observe(ctx context.Context, m *v1alpha1.VolumeMove) (*plan
 	return w, nil
 }
 
-// readGroup takes a later move of the same name for none.
-func (c *Controller) readGroup(ctx context.Context, w *plan.World) error {
-	member := func(into **v1alpha1.VolumeMove, named v1alpha1.Reference) func() error {
-		return func() error {
-			m, err := fit.Get[v1alpha1.VolumeMove](ctx, c.live, w.Move.Namespace, named.Name)
-			if m != nil && (named.UID == "" || named.UID == m.UID) {
-				*into = m
-			}
-			return err
-		}
-	}
-	w.Companions = make([]*v1alpha1.VolumeMove, len(w.Move.Status.Companions))
-	reads := []func() error{member(&w.Leader, w.Move.Status.Leader)}
-	for i, companion := range w.Move.Status.Companions {
-		reads = append(reads, member(&w.Companions[i], companion.Reference))
-	}
-	if err := all(reads...); err != nil || w.Leader == nil || w.Move.Status.Phase != v1alpha1.Starting {
+func (c *Controller) readGroup(ctx context.Context, w *plan.World) (err error) {
+	w.Companions, err = c.companionsOf(ctx, w.Move)
+	if err != nil {
 		return err
 	}
-	w.Siblings, reads = make([]*v1alpha1.VolumeMove, len(w.Leader.Status.Companions)), nil
-	for i, sibling := range w.Leader.Status.Companions {
-		reads = append(reads, member(&w.Siblings[i], sibling.Reference))
+	w.Leader, err = c.member(ctx, w.Move.Namespace, w.Move.Status.Leader)
+	if w.Leader != nil && w.Move.Status.Phase == v1alpha1.Starting {
+		w.Siblings, err = c.companionsOf(ctx, w.Leader)
 	}
-	return all(reads...)
+	return err
+}
+
+func (c *Controller) companionsOf(ctx context.Context, leader *v1alpha1.VolumeMove) ([]*v1alpha1.VolumeMove, error) {
+	found := make([]*v1alpha1.VolumeMove, len(leader.Status.Companions))
+	var reads errgroup.Group
+	for i, companion := range leader.Status.Companions {
+		reads.Go(func() (err error) {
+			found[i], err = c.member(ctx, leader.Namespace, companion.Reference)
+			return err
+		})
+	}
+	return found, reads.Wait()
+}
+
+// member takes a later move of the same name for none.
+func (c *Controller) member(ctx context.Context, namespace string, named v1alpha1.Reference) (*v1alpha1.VolumeMove, error) {
+	m, err := fit.Get[v1alpha1.VolumeMove](ctx, c.live, namespace, named.Name)
+	if m == nil || named.UID != "" && named.UID != m.UID {
+		return nil, err
+	}
+	return m, nil
 }
 
 func all(reads ...func() error) error {
