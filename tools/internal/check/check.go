@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"nodekit.dev/nodekit/tools/internal/checkout"
@@ -18,6 +19,8 @@ import (
 type step struct {
 	name string
 	run  func(context.Context, *testrun.Tally) error
+	// background lets the next steps start while this one runs.
+	background bool
 }
 
 // suite is what the steps work on.
@@ -25,22 +28,25 @@ type suite struct {
 	repo checkout.Checkout
 	// packages are patterns as the go command takes them.
 	packages []string
+	// bazelOnly lists the packages whose tests need what Bazel builds.
+	bazelOnly []string
 }
 
-// steps puts the quick ones first.
+// steps puts the quick ones first. The cluster suites leave the cores idle half of the time, so the compiler and the unit tests run beside them.
+// Bazel serves one command at a time, so no later step may use it.
 func (s suite) steps() []step {
 	return []step{
-		{"shellcheck", s.shellcheck},
-		{"buildifier", s.buildifier},
-		{"actionlint", s.actionlint},
-		{"tidy", s.tidy},
-		{"generated", s.generated},
-		{"visibility", s.visibility},
-		{"sabotage", func(context.Context, *testrun.Tally) error { return sabotage.Check(s.repo) }},
-		{"vet", s.vet},
-		{"lint", s.lint},
-		{"race", s.race},
-		{"bazel", s.bazel},
+		{name: "shellcheck", run: s.shellcheck},
+		{name: "buildifier", run: s.buildifier},
+		{name: "actionlint", run: s.actionlint},
+		{name: "tidy", run: s.tidy},
+		{name: "generated", run: s.generated},
+		{name: "visibility", run: s.visibility},
+		{name: "sabotage", run: func(context.Context, *testrun.Tally) error { return sabotage.Check(s.repo) }},
+		{name: "bazel", run: s.bazel, background: true},
+		{name: "vet", run: s.vet},
+		{name: "lint", run: s.lint},
+		{name: "race", run: s.race},
 	}
 }
 
@@ -58,6 +64,13 @@ func Run(ctx context.Context, repo checkout.Checkout, args []string) (bool, erro
 	}
 	if len(s.packages) == 0 {
 		s.packages = []string{"./..."}
+	}
+	if len(names) == 0 || slices.Contains(names, "race") {
+		var err error
+		s.bazelOnly, err = repo.Words(ctx, "bazel", "query", "--output=package", `attr(tags, "\b(exclusive|needs-bazel)\b", tests(//...))`)
+		if err != nil {
+			return false, err
+		}
 	}
 	steps, err := choose(s.steps(), names)
 	if err != nil {
@@ -81,28 +94,26 @@ func choose(steps []step, names []string) ([]step, error) {
 
 // runSteps goes on after a failure, so that one run shows them all.
 func runSteps(ctx context.Context, out io.Writer, steps []step) bool {
-	var total testrun.Tally
+	results := make([]testrun.Tally, len(steps))
+	var background sync.WaitGroup
 	for i, s := range steps {
 		prefix := fmt.Sprintf("[%d/%d] %s", i+1, len(steps), s.name)
 		fmt.Fprintln(out, prefix)
-		start := time.Now()
-		var results testrun.Tally
-		if err := s.run(ctx, &results); err != nil {
-			fmt.Fprintln(out, err)
-			if len(results.Failures()) == 0 {
-				results.Record(testrun.Case{Package: s.name, Problem: "failed"})
-			}
+		run := func() { results[i] = runStep(ctx, out, prefix, s) }
+		if s.background {
+			background.Go(run)
+			continue
 		}
-		verdict := "ok"
-		if len(results.Failures()) > 0 {
-			verdict = "FAILED"
-		}
-		fmt.Fprintf(out, "%s: %s (%s)\n", prefix, verdict, time.Since(start).Round(time.Second))
-		total.Merge(results)
+		run()
 		if ctx.Err() != nil {
-			total.Record(testrun.Case{Package: s.name, Problem: "interrupted"})
 			break
 		}
+	}
+	background.Wait()
+
+	var total testrun.Tally
+	for _, r := range results {
+		total.Merge(r)
 	}
 	failures := total.Failures()
 	for _, failure := range failures {
@@ -110,4 +121,23 @@ func runSteps(ctx context.Context, out io.Writer, steps []step) bool {
 	}
 	fmt.Fprintf(out, "%d passed, %d failed\n", total.Passes(), len(failures))
 	return len(failures) == 0
+}
+
+func runStep(ctx context.Context, out io.Writer, prefix string, s step) (results testrun.Tally) {
+	start := time.Now()
+	if err := s.run(ctx, &results); err != nil {
+		fmt.Fprintln(out, err)
+		if len(results.Failures()) == 0 {
+			results.Record(testrun.Case{Package: s.name, Problem: "failed"})
+		}
+	}
+	verdict := "ok"
+	if len(results.Failures()) > 0 {
+		verdict = "FAILED"
+	}
+	fmt.Fprintf(out, "%s: %s (%s)\n", prefix, verdict, time.Since(start).Round(time.Second))
+	if ctx.Err() != nil {
+		results.Record(testrun.Case{Package: s.name, Problem: "interrupted"})
+	}
+	return results
 }

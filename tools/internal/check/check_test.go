@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -25,9 +26,9 @@ func TestReport(t *testing.T) {
 		}
 		var out strings.Builder
 		passed := runSteps(t.Context(), &out, []step{
-			{"lint", cases(nil, errors.New("exit status 1"))},
-			{"race", cases(map[string]string{"A": "", "B": "failed", "B/x": "failed", "B/y": "", "C": "failed", "C/x": ""}, errors.New("exit status 2"))},
-			{"bazel", cases(map[string]string{"A": "", "B/x": "", "D": ""}, nil)},
+			{name: "lint", run: cases(nil, errors.New("exit status 1"))},
+			{name: "race", run: cases(map[string]string{"A": "", "B": "failed", "B/x": "failed", "B/y": "", "C": "failed", "C/x": ""}, errors.New("exit status 2"))},
+			{name: "bazel", run: cases(map[string]string{"A": "", "B/x": "", "D": ""}, nil)},
 		})
 		want := `[1/3] lint
 exit status 1
@@ -48,13 +49,32 @@ p C: failed
 	})
 }
 
+func TestABackgroundStepRunsBesideTheNextAndIsCounted(t *testing.T) {
+	// The bubble reports a deadlock if the steps run one after the other.
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		nextHasRun := make(chan struct{})
+		passed := runSteps(t.Context(), &out, []step{
+			{name: "suites", background: true, run: func(context.Context, *testrun.Tally) error {
+				<-nextHasRun
+				time.Sleep(time.Minute)
+				return errors.New("exit status 3")
+			}},
+			{name: "units", run: func(context.Context, *testrun.Tally) error { close(nextHasRun); return nil }},
+		})
+		if passed || !strings.HasSuffix(out.String(), "[1/2] suites: FAILED (1m0s)\nsuites: failed\n0 passed, 1 failed\n") {
+			t.Errorf("passed: %t\n%s", passed, &out)
+		}
+	})
+}
+
 func TestInterruptedRunStopsAndFails(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	var out strings.Builder
 	passed := runSteps(ctx, &out, []step{
-		{"first", func(context.Context, *testrun.Tally) error { interrupt(); return nil }},
-		{"second", func(context.Context, *testrun.Tally) error { t.Error("the second step ran"); return nil }},
+		{name: "first", run: func(context.Context, *testrun.Tally) error { interrupt(); return nil }},
+		{name: "second", run: func(context.Context, *testrun.Tally) error { t.Error("the second step ran"); return nil }},
 	})
 	if passed || !strings.HasSuffix(out.String(), "first: interrupted\n0 passed, 1 failed\n") {
 		t.Errorf("passed: %t\n%s", passed, &out)
