@@ -29,9 +29,18 @@ ones may have no label, and a hostname that is not the node's name, so neither o
 {{- end }}
 
 {{/*
-A result or a record is named by a hash where its node's name is too long. CEL can't check a hash, but
+A record is named by a hash where its node's name is too long. CEL can't check a hash, but
 such a record's name has no dot, so it is never that of a node with a shorter name.
 */}}
+{{- define "nodekit.admission.records" -}}
+- expression: >-
+    variables.resource != 'volumerecords' || variables.objects.all(o, o.spec.nodeName == variables.node &&
+      [o.spec.operatorNamespace + '.' + variables.node].all(name, size(name) <= 253 ? o.metadata.name == name :
+        !o.metadata.name.contains('.') && o.metadata.name.startsWith(name.substring(0, 220).replace('.', '-'))))
+  {{- include "nodekit.admission.refusal" "write only its own volume record" | nindent 2 }}
+{{- end }}
+
+{{/* A discovery result is also named by a hash where its node's name is too long. */}}
 {{- define "nodekit.admission.reports" -}}
 - expression: >-
     variables.resource != 'localvolumedevicelinks' || variables.objects.all(o,
@@ -41,11 +50,6 @@ such a record's name has no dot, so it is never that of a node with a shorter na
     variables.resource != 'localvolumediscoveryresults' || variables.objects.all(o, o.?spec.?nodeName.orValue('') == variables.node &&
       (o.metadata.name == 'discovery-result-' + variables.node || size('discovery-result-' + variables.node) > 253))
   {{- include "nodekit.admission.refusal" "write only its own discovery result" | nindent 2 }}
-- expression: >-
-    variables.resource != 'volumerecords' || variables.objects.all(o, o.spec.nodeName == variables.node &&
-      [o.spec.operatorNamespace + '.' + variables.node].all(name, size(name) <= 253 ? o.metadata.name == name :
-        !o.metadata.name.contains('.') && o.metadata.name.startsWith(name.substring(0, 220).replace('.', '-'))))
-  {{- include "nodekit.admission.refusal" "write only its own volume record" | nindent 2 }}
 {{- end }}
 
 {{/*

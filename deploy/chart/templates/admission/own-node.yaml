@@ -15,7 +15,8 @@ spec:
       {{- if $storage }}{{ $core = concat $core (list "events" "persistentvolumes") }}{{ end }}
       {{- if $agents.static }}{{ $core = append $core "nodes" }}{{ end }}
       {{- if $agents.nth }}{{ $core = concat $core (list "events" "nodes" "pods/eviction") }}{{ end }}
-      {{- if $agents.diskmaker }}{{ $own = concat $own (list "nodestorages" "volumerecords") }}{{ end }}
+      {{- if $storage }}{{ $own = append $own "volumerecords" }}{{ end }}
+      {{- if $agents.diskmaker }}{{ $own = append $own "nodestorages" }}{{ end }}
       {{- if $agents.nodecfg }}{{ $own = concat $own (list "nodeconfigstates/status" "maintenancestates/status") }}{{ end }}
       {{- with $core }}
       - {apiGroups: [""], apiVersions: [v1], operations: ["*"], resources: {{ uniq . | toJson }}}
@@ -60,6 +61,7 @@ spec:
           (o.involvedObject.?kind.orValue('') != 'Node' || o.involvedObject.name == variables.node))
       {{- include "nodekit.admission.refusal" "write only events that come from it, and none about another Node" | nindent 6 }}
     {{- if $storage }}{{ include "nodekit.admission.volumes" . | nindent 4 }}{{ end }}
+    {{- if $storage }}{{ include "nodekit.admission.records" . | nindent 4 }}{{ end }}
     {{- if $agents.diskmaker }}{{ include "nodekit.admission.reports" . | nindent 4 }}{{ end }}
     {{- if $agents.static }}{{ include "nodekit.admission.jobs" . | nindent 4 }}{{ end }}
     {{- if $agents.nth }}{{ include "nodekit.admission.pods" . | nindent 4 }}{{ end }}

@@ -54,7 +54,7 @@ func (s *Store) object(l ledger.Ledger) (*report.VolumeRecord, error) {
 }
 
 func (s *Store) around(l ledger.Ledger, packed string) *report.VolumeRecord {
-	labels, totals := map[string]string{}, report.RecordTotals{}
+	labels := map[string]string{}
 	label := func(id identity.Identity) {
 		if key := id.Key(); key != "" {
 			labels[report.DiskLabelPrefix+key] = ""
@@ -62,28 +62,36 @@ func (s *Store) around(l ledger.Ledger, packed string) *report.VolumeRecord {
 	}
 	for _, r := range l.Volumes {
 		label(r.Identity)
-		totals.Volumes++
-		switch r.State {
-		case ledger.Used, ledger.Cleaning:
-			totals.Used++
-		case ledger.Held:
-			totals.Held++
-		case ledger.Clean, ledger.Offered, ledger.Cleaned, ledger.Forgotten:
-		}
 	}
 	for _, f := range l.Former {
 		label(f.Identity)
-		if f.Cleaned == "" {
-			totals.Forgotten++
-		}
 	}
 	for _, w := range l.ForceWipes {
 		label(w.Identity)
 	}
 	return &report.VolumeRecord{
 		ObjectMeta: metav1.ObjectMeta{Name: s.name(), Labels: labels},
-		Spec:       report.VolumeRecordSpec{NodeName: s.Node, OperatorNamespace: s.Namespace, Record: packed, Totals: totals},
+		Spec:       report.VolumeRecordSpec{NodeName: s.Node, OperatorNamespace: s.Namespace, Record: packed, Totals: totals(l)},
 	}
+}
+
+func totals(l ledger.Ledger) (sum report.RecordTotals) {
+	for _, r := range l.Volumes {
+		sum.Volumes++
+		switch r.State {
+		case ledger.Used, ledger.Cleaning:
+			sum.Used++
+		case ledger.Held:
+			sum.Held++
+		case ledger.Clean, ledger.Offered, ledger.Cleaned, ledger.Forgotten:
+		}
+	}
+	for _, f := range l.Former {
+		if f.Cleaned == "" {
+			sum.Forgotten++
+		}
+	}
+	return sum
 }
 
 // laidOver returns the stored object as it should be. Whatever others have put on it stays.

@@ -15,12 +15,12 @@ import (
 
 // permissions are those that differ between installations.
 type permissions struct {
-	updateNode, watchNode, patchPVs, getClaims, watchJobs bool
+	updateNode, watchNode, patchPVs, getClaims, watchJobs, writeRecords bool
 }
 
 // checkPermissions also logs the protections that more permissions would add.
 func (a *Agent) checkPermissions(ctx context.Context) (permissions, error) {
-	p := permissions{true, true, true, true, true}
+	p := permissions{true, true, true, true, true, true}
 	missing, err := rbac.Check(ctx, a.Config,
 		rbac.Needs(&p.updateNode, "With update on nodes, the record would also be kept on the Node, where it outlasts a reinstall, and removeNodeNotReadyTaint would work",
 			rbac.To("update", "nodes").Named(a.Node)),
@@ -30,6 +30,8 @@ func (a *Agent) checkPermissions(ctx context.Context) (permissions, error) {
 			rbac.To("get", "persistentvolumeclaims")),
 		rbac.Needs(&p.watchNode, "With list and watch on nodes, a recreated Node would get its record back at once, a leaving node would withdraw its unbound PVs at once, and decisions would need no polling",
 			rbac.To("list watch", "nodes").Named(a.Node)),
+		rbac.Needs(&p.writeRecords, "With create, patch and delete on volumerecords, a DaemonJob would know of data that has no PV, and ask before it runs on a joining node",
+			rbac.To("create patch delete", "volumerecords.nodekit.dev")),
 		rbac.Needs(&p.watchJobs, "", rbac.To("watch", "jobs.batch").In(a.Namespace)),
 	)
 	if err == nil && a.Finalizer && !p.patchPVs {

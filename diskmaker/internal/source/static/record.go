@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"nodekit.dev/nodekit/diskmaker/internal/ledger"
+	"nodekit.dev/nodekit/diskmaker/internal/ledger/volumerecord"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/diskmaker/internal/pv"
 	"nodekit.dev/nodekit/diskmaker/internal/source/static/directory"
@@ -20,6 +21,7 @@ type record struct {
 	annotation  *ledger.Annotation
 	recordDir   ledger.Store
 	classCopies []*classCopy
+	extracts    *volumerecord.Extracts
 	// surveyed means that the search for unlabelled PVs has just been made.
 	surveyed bool
 
@@ -63,6 +65,7 @@ func (r *record) Load(ctx context.Context) (ledger.Ledger, error) {
 	}
 	// The view has them now, so the engine need not look them up again.
 	l.Unlabelled = nil
+	r.extracts.Set(l)
 	selection, _, err := r.source.Select()
 	l.Surveyed = r.surveyed || (l.Surveyed && r.accountsFor(l, selection))
 	return l, err
@@ -88,8 +91,12 @@ func (r *record) accountsFor(l ledger.Ledger, selection plan.Selection) bool {
 }
 
 func (r *record) Save(ctx context.Context, l ledger.Ledger) error {
-	if err := r.copies.Save(ctx, l); err != nil || r.annotation != nil {
+	if err := r.copies.Save(ctx, l); err != nil {
 		return err
+	}
+	r.extracts.Set(l)
+	if r.annotation != nil {
+		return nil
 	}
 	// A PV may follow this save, and must not be owned by a Node that has since been made again.
 	return r.node.Read(ctx)

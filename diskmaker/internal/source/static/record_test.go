@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,10 +12,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/diskmaker/internal/device/looptest"
 	"nodekit.dev/nodekit/diskmaker/internal/ledger"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
+	report "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 )
 
 // oldPV makes a PV as the replaced provisioner does: with no label, and none of nodekit's annotations.
@@ -83,6 +86,37 @@ func TestAHeldVolumeAwaitsADecision(t *testing.T) {
 			r.wantMarkers(d, 0)
 		})
 	}
+}
+
+func TestAVolumeRecordShowsDataWhileTheNodeIsGone(t *testing.T) {
+	r := newRig(t, wide)
+	await := func(want ...report.RecordTotals) {
+		r.Helper()
+		r.until(fmt.Sprint("VolumeRecords with the totals ", want), func() bool {
+			var list report.VolumeRecordList
+			r.must(admin.List(r.Context(), &list, client.MatchingFields{"spec.nodeName": r.name}, client.HasLabels{report.StaticLabel}))
+			return slices.EqualFunc(list.Items, want, func(o report.VolumeRecord, totals report.RecordTotals) bool { return o.Spec.Totals == totals })
+		})
+	}
+	r.attach("a")
+	r.attach("free")
+	r.start()
+	pv := r.offered("a")
+	r.retain(pv)
+	r.bind(pv)
+	await(report.RecordTotals{Volumes: 1, Used: 1})
+
+	r.release(pv)
+	r.must(admin.Delete(r.Context(), pv))
+	await(report.RecordTotals{Volumes: 1, Held: 1})
+	r.stop()
+	r.recreateNode()
+	await(report.RecordTotals{Volumes: 1, Held: 1})
+
+	r.start()
+	r.decide(pv.Name, plan.Wipe)
+	r.offered("a", pv.UID)
+	await()
 }
 
 func TestAnIdleAgentMakesNoRequest(t *testing.T) {

@@ -31,6 +31,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/device/looptest"
 	"nodekit.dev/nodekit/diskmaker/internal/source/static"
 	"nodekit.dev/nodekit/internal/testapi"
+	report "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 )
 
 var (
@@ -71,13 +72,19 @@ func grant() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := report.AddToScheme(admin.Scheme()); err != nil {
+		return err
+	}
 	rule := func(group, resource, verbs string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: strings.Fields(verbs)}
 	}
 	for account, more := range map[string][]rbacv1.PolicyRule{
 		reader: nil,
 		narrow: {rule("", "nodes", "update")},
-		wide:   {rule("", "nodes", "update list watch"), rule("", "persistentvolumes", "patch"), rule("", "persistentvolumeclaims", "get")},
+		wide: {
+			rule("", "nodes", "update list watch"), rule("", "persistentvolumes", "patch"), rule("", "persistentvolumeclaims", "get"),
+			rule("nodekit.dev", "volumerecords", "create patch delete"),
+		},
 	} {
 		name := metav1.ObjectMeta{Name: account}
 		role := &rbacv1.ClusterRole{ObjectMeta: name, Rules: append(more,

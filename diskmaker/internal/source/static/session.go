@@ -21,6 +21,7 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/device/links"
 	"nodekit.dev/nodekit/diskmaker/internal/engine"
 	"nodekit.dev/nodekit/diskmaker/internal/ledger"
+	"nodekit.dev/nodekit/diskmaker/internal/ledger/volumerecord"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 	"nodekit.dev/nodekit/diskmaker/internal/pv"
 	"nodekit.dev/nodekit/diskmaker/internal/report/events"
@@ -85,6 +86,9 @@ func (s *session) run(ctx context.Context) error {
 	if s.allowed.watchNode {
 		start(s.node.Watch)
 	}
+	if s.allowed.writeRecords {
+		start(s.record.extracts.Run)
+	}
 	start(s.syncNode)
 	start(s.rescan)
 	start(func(ctx context.Context) {
@@ -130,6 +134,7 @@ func (s *session) assemble(ctx context.Context) (_ *engine.Engine, err error) {
 		copies:    ledger.Copies{Dirs: slices.Sorted(maps.Keys(s.hostDirs)), Log: s.Log},
 		recordDir: s.recordDir, node: s.node, source: s.source, pvs: view, logOnce: s.logOnce,
 	}
+	s.record.extracts = volumerecord.NewExtracts(s.Client, s.Node, s.record.copies.Dirs)
 	if s.allowed.updateNode {
 		s.record.annotation = &ledger.Annotation{Edit: s.node.Edit, Owns: func(path string) bool { return s.hostDirs[filepath.Dir(path)] }}
 	}

@@ -5,6 +5,9 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // DiskLabelPrefix begins a VolumeRecord's label for each disk that it knows. The rest is a hash of the disk's id.
 const DiskLabelPrefix = "disk.nodekit.dev/"
 
+// StaticLabel is on a static provisioner's VolumeRecord, which lists only the volumes with data in one directory.
+const StaticLabel = "nodekit.dev/static-provisioner"
+
 // VolumeRecord is the cluster's copy of what one node's storage agent remembers: which
 // disks were used, are held or were force-wiped. It has no owner, so that it outlasts
 // the Node and the namespace. Delete it only once that node's disks are gone for good.
@@ -40,7 +43,8 @@ type VolumeRecordList struct {
 type VolumeRecordSpec struct {
 	// NodeName is the node whose agent keeps the record.
 	NodeName string `json:"nodeName"`
-	// OperatorNamespace is the namespace of the operator that runs the agent.
+	// OperatorNamespace is the namespace of the operator that runs the agent. A static
+	// provisioner has no operator, and gives `static-` and a hash of its directory.
 	//
 	// +kubebuilder:validation:Pattern=`^[a-z0-9-]{1,63}$`
 	OperatorNamespace string `json:"operatorNamespace"`

@@ -265,6 +265,8 @@ func TestARetirementGoesByTheAgentsRecord(t *testing.T) {
 		},
 		"static": func(t *testing.T, n *unstructured.Unstructured) func(string) {
 			agentOn(t, "old", "app: local-volume-provisioner")
+			passing(t, `{apiVersion: nodekit.dev/v1alpha1, kind: VolumeRecord, metadata: {name: static-0a.old, labels: {nodekit.dev/static-provisioner: "true"}},
+				spec: {nodeName: old, operatorNamespace: static-0a, record: %q}}`, packRecord(t, `"volumes": [{"name": "pv-x", "state": "Used"}]`))
 			return func(fields string) { setRecord(t, n, fields) }
 		},
 	} {

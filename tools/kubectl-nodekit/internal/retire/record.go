@@ -41,6 +41,10 @@ func (s *survey) unpackRecords() (all []agentRecord) {
 		all = append(all, r)
 	}
 	for _, o := range s.Records.Items {
+		// A static provisioner's whole record is on the Node.
+		if o.Labels[report.StaticLabel] != "" {
+			continue
+		}
 		namespace := o.Spec.OperatorNamespace
 		add(agentRecord{namespace: namespace, agent: operatorsAgent(namespace), discard: phrase.Kubectl("delete", "volumerecord", o.Name)}, o.Spec.Record)
 	}
