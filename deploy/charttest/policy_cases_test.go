@@ -229,6 +229,7 @@ var policyCases = slices.Concat(
 	by(static, "n1",
 		attempt{"share a PV of a class with a selector", create(with(oneMore, "fast,", "shared,")), ""},
 		attempt{"record", update(n1, annotate), ""},
+		attempt{"note a held volume", update(n1, `{"metadata": {"annotations": {"nodekit.dev/volumes-held-by": "static-0a"}}}`), ""},
 		attempt{"warn of its data", create(with(record("static-0a.n1", "n1"), "operatorNamespace: storage", "operatorNamespace: static-0a")), ""},
 		attempt{"remove another's record", remove(record("storage.n10", "n10")), notItsRecord},
 		attempt{"remove the start-up taint", update(n1, `{"spec": {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]}}`), ""},

@@ -72,7 +72,7 @@ const (
 	ClusterAutoscalerAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	// BlocksScaleDownAnnotation lists those of the two that the operator set, with a space between.
 	BlocksScaleDownAnnotation = "nodekit.dev/blocks-scale-down"
-	// HeldByAnnotation lists the namespaces whose agents hold a volume on the Node, with spaces between.
+	// HeldByAnnotation lists who holds a volume on the Node, with spaces between: operators by their namespaces, and static provisioners by their directories' hashes.
 	HeldByAnnotation = "nodekit.dev/volumes-held-by"
 )
 

@@ -23,6 +23,8 @@ type Class struct {
 	Provisioner  string
 	Policy       corev1.PersistentVolumeReclaimPolicy
 	MountOptions []string
+	// AllowsScaleDown means that an autoscaler may remove a node that has the class's data.
+	AllowsScaleDown bool
 }
 
 // Settings returns what the planner compares PVs with.
@@ -46,7 +48,10 @@ func (c Classes) Class(name string) (Class, bool) {
 	if o == nil {
 		return Class{}, false
 	}
-	return Class{Provisioner: o.Provisioner, Policy: ptr.Deref(o.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete), MountOptions: o.MountOptions}, true
+	return Class{
+		Provisioner: o.Provisioner, Policy: ptr.Deref(o.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete), MountOptions: o.MountOptions,
+		AllowsScaleDown: volumekeys.AllowsScaleDown(o.Annotations),
+	}, true
 }
 
 // NoClass is the reason to wait for a StorageClass.

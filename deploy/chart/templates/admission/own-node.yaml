@@ -70,7 +70,7 @@ spec:
     {{- if $.Values.removeNodeNotReadyTaint }}
     {{- $taints = list $.Values.provisionerNotReadyNodeTaintKey }}
     {{- end }}
-    {{- include "nodekit.admission.nodeFields" (dict "user" . "labels" list "annotations" (list "nodekit.dev/volume-record") "spec" list
+    {{- include "nodekit.admission.nodeFields" (dict "user" . "labels" list "annotations" (list "nodekit.dev/volume-record" "nodekit.dev/volumes-held-by") "spec" list
       "adds" list "removes" $taints "may" "change only its record of volumes on its Node, and remove its start-up taint") | nindent 4 }}
     {{- end }}
     {{- with $agents.nth }}

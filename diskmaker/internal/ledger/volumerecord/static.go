@@ -30,6 +30,12 @@ type Extracts struct {
 	written map[string]report.RecordTotals
 }
 
+// StaticOwner names the static provisioner of a directory. Several may share a node and a namespace, but never a directory.
+func StaticOwner(dir string) string {
+	sum := sha256.Sum256([]byte(dir))
+	return fmt.Sprintf("static-%x", sum[:5])
+}
+
 // NewExtracts returns Extracts that have made no request.
 func NewExtracts(c client.Client, node string, dirs []string) *Extracts {
 	return &Extracts{client: c, node: node, dirs: dirs, trigger: loop.NewTrigger(), written: map[string]report.RecordTotals{}}
@@ -71,9 +77,7 @@ func (e *Extracts) write(ctx context.Context, dir string, l ledger.Ledger) error
 	if err != nil {
 		return err
 	}
-	// Several provisioners may share a node and a namespace, but never a directory.
-	hash := sha256.Sum256([]byte(dir))
-	owner := fmt.Sprintf("static-%x", hash[:5])
+	owner := StaticOwner(dir)
 	o := &report.VolumeRecord{
 		ObjectMeta: metav1.ObjectMeta{Name: Name(owner, e.node), Labels: map[string]string{report.StaticLabel: "true"}},
 		Spec:       report.VolumeRecordSpec{NodeName: e.node, OperatorNamespace: owner, Record: packed, Totals: sum},

@@ -10,13 +10,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/diskmaker/internal/device/looptest"
 	"nodekit.dev/nodekit/diskmaker/internal/ledger"
+	"nodekit.dev/nodekit/diskmaker/internal/ledger/volumerecord"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
+	"nodekit.dev/nodekit/internal/volumekeys"
 	report "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 )
 
@@ -117,6 +120,30 @@ func TestAVolumeRecordShowsDataWhileTheNodeIsGone(t *testing.T) {
 	r.decide(pv.Name, plan.Wipe)
 	r.offered("a", pv.UID)
 	await()
+}
+
+func TestAHeldVolumeShowsOnTheNodeForAutoscalers(t *testing.T) {
+	r := newRig(t, narrow)
+	await := func(want string) {
+		r.Helper()
+		r.until("the holders "+want, func() bool { return r.node().Annotations[volumekeys.HeldByAnnotation] == want })
+	}
+	allowScaleDown := func(value string) {
+		class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: r.name}}
+		r.must(admin.Patch(r.Context(), class, merge(`{"metadata":{"annotations":{%q:%q}}}`, volumekeys.AllowScaleDownAnnotation, value)))
+	}
+	r.must(admin.Patch(r.Context(), r.node(), merge(`{"metadata":{"annotations":{%q:"other"}}}`, volumekeys.HeldByAnnotation)))
+	both := "other " + volumerecord.StaticOwner(hostDir)
+	r.attach("a")
+	r.start()
+	pv := r.hold("a")
+	await(both)
+	allowScaleDown("true")
+	await("other")
+	allowScaleDown("false")
+	await(both)
+	r.decide(pv.Name, plan.Wipe)
+	await("other")
 }
 
 func TestAnIdleAgentMakesNoRequest(t *testing.T) {

@@ -51,7 +51,7 @@ func (s *session) syncNode(ctx context.Context) {
 		if polling {
 			again = time.Until(nextPoll)
 		}
-		return again, err
+		return again, errors.Join(err, s.noteHeld(ctx, state))
 	})
 }
 

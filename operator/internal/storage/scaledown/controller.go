@@ -48,7 +48,7 @@ func (c *Controller) pass(ctx context.Context, v *inventory.View, changed invent
 		if node == nil {
 			continue
 		}
-		holders := withHolder(node.Annotations[volumekeys.HeldByAnnotation], c.Namespace, c.keep.holds(v, name))
+		holders := volumekeys.WithHolder(node.Annotations[volumekeys.HeldByAnnotation], c.Namespace, c.keep.holds(v, name))
 		if err := c.annotate(ctx, node, edits(node.Annotations, c.keep.nodes.Has(name), holders)); err != nil {
 			c.unwritten.Add(name)
 			errs = append(errs, err)

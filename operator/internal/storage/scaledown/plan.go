@@ -3,10 +3,8 @@ package scaledown
 import (
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"nodekit.dev/nodekit/internal/node/placement"
@@ -27,7 +25,7 @@ type keep struct {
 func (k *keep) update(v *inventory.View, volumes sets.Set[string]) (changed []string) {
 	expendable := sets.New[string]()
 	for i := range v.Classes {
-		if optsOut(&v.Classes[i]) {
+		if volumekeys.AllowsScaleDown(v.Classes[i].Annotations) {
 			expendable.Insert(v.Classes[i].Name)
 		}
 	}
@@ -65,25 +63,9 @@ func (k *keep) holds(v *inventory.View, node string) bool {
 	})
 }
 
-// withHolder puts a namespace in the list of those that hold volumes, or takes it out.
-// An operator sees only its own agents' reports, so without the list the operators of two namespaces would undo each other's writes.
-func withHolder(list, namespace string, holds bool) string {
-	holders := sets.New(strings.Fields(list)...).Delete(namespace)
-	if holds {
-		holders.Insert(namespace)
-	}
-	return strings.Join(sets.List(holders), " ")
-}
-
 // hasData counts a Released PV too: under Retain or cleanAfter its data is still wanted, and otherwise it soon goes.
 func hasData(pv *corev1.PersistentVolume) bool {
 	return pv.Status.Phase == corev1.VolumeBound || pv.Status.Phase == corev1.VolumeReleased
-}
-
-// optsOut does not take a grace period that can't be read for consent, as nothing is released under it either.
-func optsOut(class *storagev1.StorageClass) bool {
-	grace, err := time.ParseDuration(strings.TrimSpace(class.Annotations[volumekeys.LostAfterAnnotation]))
-	return err == nil && grace >= 0 || class.Annotations[volumekeys.AllowScaleDownAnnotation] == "true"
 }
 
 // edits returns the changes to a Node's annotations, where nil removes one.

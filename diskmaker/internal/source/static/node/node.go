@@ -31,6 +31,8 @@ type Facts struct {
 	Labels    map[string]string
 	Decisions map[string]string
 	HasRecord bool
+	// HeldBy is the value of the HeldByAnnotation.
+	HeldBy    string
 	NodeStage plan.NodeStage
 }
 
@@ -74,7 +76,7 @@ func (n *Node) learnAnswer(o *unstructured.Unstructured) error {
 }
 
 func (n *Node) learn(o *corev1.Node, byWatch bool) {
-	facts := Facts{UID: o.UID, Labels: o.Labels, Decisions: pv.Decisions(o), NodeStage: pv.NodeStage(o)}
+	facts := Facts{UID: o.UID, Labels: o.Labels, Decisions: pv.Decisions(o), HeldBy: o.Annotations[volumekeys.HeldByAnnotation], NodeStage: pv.NodeStage(o)}
 	_, facts.HasRecord = o.Annotations[volumekeys.RecordAnnotation]
 	n.mu.Lock()
 	defer n.mu.Unlock()
