@@ -3,12 +3,14 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,6 +39,12 @@ func Source[T cache.Object](c client.WithWatch, list client.ObjectList, strip fu
 // Named narrows a list to one object.
 func Named(name string) client.ListOption {
 	return client.MatchingFieldsSelector{Selector: fields.OneTermEqualSelector(metav1.ObjectNameField, name)}
+}
+
+// MetadataPatch is a merge patch of an object's metadata, in which nil removes a key. With a resourceVersion, it fails if the object has changed.
+func MetadataPatch(metadata map[string]any) client.Patch {
+	patch, _ := json.Marshal(map[string]any{"metadata": metadata}) // Strings always encode.
+	return client.RawPatch(types.MergePatchType, patch)
 }
 
 // RequireCRDs fails if the cluster doesn't serve one of the kinds.

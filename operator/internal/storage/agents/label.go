@@ -2,16 +2,15 @@ package agents
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/internal/volumekeys"
 )
 
@@ -50,11 +49,11 @@ func (c *Controller) setLabel(ctx context.Context, name, value string) error {
 		change = value
 	}
 	labels := map[string]any{volumekeys.AgentLabel(c.Namespace): change}
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"labels": labels}}) // Strings always encode.
+	patch := kube.MetadataPatch(map[string]any{"labels": labels})
 	// This has the API server answer with the metadata alone.
 	node := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	node.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Node"))
-	if err := c.Client.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch)); err != nil {
+	if err := c.Client.Patch(ctx, node, patch); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("labelling Node %s for its agent: %w", name, err))
 	}
 	if node.Labels[volumekeys.AgentLabel(c.Namespace)] != value {

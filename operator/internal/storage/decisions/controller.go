@@ -4,17 +4,16 @@ package decisions
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	reportv1alpha1 "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 	"nodekit.dev/nodekit/operator/internal/informers"
@@ -64,9 +63,9 @@ func (c *Controller) removeUsed(ctx context.Context, report inventory.Report) er
 	if len(removals) == 0 {
 		return nil
 	}
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": node.ResourceVersion, "annotations": removals}}) // Strings always encode.
+	patch := kube.MetadataPatch(map[string]any{"resourceVersion": node.ResourceVersion, "annotations": removals})
 	target := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
-	if err := c.Client.Patch(ctx, target, client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+	if err := c.Client.Patch(ctx, target, patch); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("removing used decisions from Node %s: %w", node.Name, err)
 	}
 	return nil

@@ -2,16 +2,15 @@ package handmade
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/internal/logging"
 	"nodekit.dev/nodekit/operator/internal/inventory"
 )
@@ -60,8 +59,8 @@ func label(ctx context.Context, w client.Writer, x *inventory.Index, pv *corev1.
 		return nil
 	}
 	// The patch has no lock, so it can't lose to the binder. A label that lands on a later PV of this name has the wrong UID, and is mended.
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"labels": changes}}) // Strings always encode.
-	err := w.Patch(ctx, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: pv.Name}}, client.RawPatch(types.MergePatchType, patch))
+	patch := kube.MetadataPatch(map[string]any{"labels": changes})
+	err := w.Patch(ctx, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: pv.Name}}, patch)
 	if err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("can't label PV %s: %w", pv.Name, err))
 	}

@@ -4,7 +4,6 @@ package lostvolume
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -19,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/internal/kube/loop"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	"nodekit.dev/nodekit/internal/wording"
@@ -128,10 +128,10 @@ func (c *Controller) edit(ctx context.Context, pv *corev1.PersistentVolume, edit
 	for _, edit := range edits {
 		edit(pv)
 	}
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{ // Strings always encode.
+	patch := kube.MetadataPatch(map[string]any{
 		"resourceVersion": pv.ResourceVersion, "labels": changes(before.Labels, pv.Labels), "annotations": changes(before.Annotations, pv.Annotations),
-	}})
-	if err := c.Client.Patch(ctx, pv, client.RawPatch(types.MergePatchType, patch)); err != nil {
+	})
+	if err := c.Client.Patch(ctx, pv, patch); err != nil {
 		return fmt.Errorf("marking PV %s: %w", pv.Name, err)
 	}
 	return nil

@@ -3,7 +3,6 @@ package scaledown
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -11,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	reportv1alpha1 "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 	"nodekit.dev/nodekit/operator/internal/informers"
@@ -63,9 +62,9 @@ func (c *Controller) annotate(ctx context.Context, node *corev1.Node, changes ma
 	if len(changes) == 0 {
 		return nil
 	}
-	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": node.ResourceVersion, "annotations": changes}}) // Strings always encode.
+	patch := kube.MetadataPatch(map[string]any{"resourceVersion": node.ResourceVersion, "annotations": changes})
 	target := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
-	if err := c.Client.Patch(ctx, target, client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+	if err := c.Client.Patch(ctx, target, patch); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("annotating Node %s for autoscalers: %w", node.Name, err)
 	}
 	return nil

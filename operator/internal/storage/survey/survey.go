@@ -5,7 +5,6 @@ package survey
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,10 +13,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/internal/node/placement"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	"nodekit.dev/nodekit/operator/internal/inventory"
@@ -92,8 +91,7 @@ func (s *Survey) LabelDisks(ctx context.Context, w client.Writer, x *inventory.I
 		}
 		// The lock keeps the label off a PV that has since got another disk.
 		metadata := map[string]any{"resourceVersion": pv.ResourceVersion, "labels": map[string]string{volumekeys.DiskLabel: inventory.MissingDiskKey(pv)}}
-		patch, _ := json.Marshal(map[string]any{"metadata": metadata}) // Strings always encode.
-		err := client.IgnoreNotFound(w.Patch(ctx, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}, client.RawPatch(types.MergePatchType, patch)))
+		err := client.IgnoreNotFound(w.Patch(ctx, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}, kube.MetadataPatch(metadata)))
 		if err != nil {
 			err = fmt.Errorf("labelling PV %s with its disk: %w", name, err)
 		}

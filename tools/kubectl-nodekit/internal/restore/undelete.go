@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/internal/volumekeys"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/phrase"
@@ -201,9 +202,5 @@ func (c *Claim) rebind(ctx context.Context, in *cluster.Cluster, timeout time.Du
 
 // annotate sets one annotation, or removes it if the value is nil.
 func annotate(ctx context.Context, in *cluster.Cluster, o client.Object, key string, value any) error {
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": map[string]any{key: value}}})
-	if err != nil {
-		return err
-	}
-	return in.Client.Patch(ctx, o, client.RawPatch(client.Merge.Type(), patch))
+	return in.Client.Patch(ctx, o, kube.MetadataPatch(map[string]any{"annotations": map[string]any{key: value}}))
 }
