@@ -28,7 +28,7 @@ func AddLoop(mgr manager.Manager, name string, pass loop.Pass, notify Notifier, 
 		for _, kind := range watched {
 			informer, err := mgr.GetCache().GetInformer(starting, kind)
 			if err == nil {
-				_, err = informer.AddEventHandler(OnChange(trigger.Notify))
+				_, err = informer.AddEventHandler(OnChange(func(client.Object) { trigger.Notify() }))
 			}
 			if err != nil && ctx.Err() == nil {
 				return fmt.Errorf("watching a %T for the %s controller: %w", kind, name, err)
@@ -57,17 +57,37 @@ func recovering(pass loop.Pass) loop.Pass {
 	}
 }
 
-// OnChange calls changed for each of an informer's events, except a change to fields that the cache strips, such as a Node's heartbeat.
-func OnChange(changed func()) toolscache.ResourceEventHandler {
+// Handler passes on each of an informer's events. before is nil for a new object, and after for a deleted one.
+func Handler(changed func(before, after client.Object)) toolscache.ResourceEventHandler {
 	return toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { changed() },
-		DeleteFunc: func(any) { changed() },
-		UpdateFunc: func(old, now any) {
-			before, after := old.(client.Object), now.(client.Object)
-			resync := before.GetResourceVersion() == after.GetResourceVersion()
-			if resync || cache.Differ(before, after) {
-				changed()
+		AddFunc:    func(object any) { changed(nil, object.(client.Object)) },
+		UpdateFunc: func(before, after any) { changed(before.(client.Object), after.(client.Object)) },
+		DeleteFunc: func(object any) {
+			if missed, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
+				object = missed.Obj
+			}
+			if last, ok := object.(client.Object); ok {
+				changed(last, nil)
 			}
 		},
 	}
+}
+
+// Matters is false for a change to fields that the cache strips, such as a Node's heartbeat. A resync matters.
+func Matters(before, after client.Object) bool {
+	return before == nil || after == nil || before.GetResourceVersion() == after.GetResourceVersion() || cache.Differ(before, after)
+}
+
+// OnChange calls changed with each side of every change that Matters.
+func OnChange(changed func(client.Object)) toolscache.ResourceEventHandler {
+	return Handler(func(before, after client.Object) {
+		if !Matters(before, after) {
+			return
+		}
+		for _, object := range []client.Object{before, after} {
+			if object != nil {
+				changed(object)
+			}
+		}
+	})
 }

@@ -102,38 +102,3 @@ func (c *Cache) follow(ctx context.Context, kind client.Object) (*followed, erro
 	found, _ := c.kinds.Load(reflect.TypeOf(kind))
 	return found.(*followed), nil
 }
-
-// Handler passes on each of an informer's events. before is nil for a new object, and after for a deleted one.
-func Handler(changed func(before, after client.Object)) toolscache.ResourceEventHandler {
-	return toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { changed(nil, object.(client.Object)) },
-		UpdateFunc: func(before, after any) { changed(before.(client.Object), after.(client.Object)) },
-		DeleteFunc: func(object any) {
-			if missed, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-				object = missed.Obj
-			}
-			if last, ok := object.(client.Object); ok {
-				changed(last, nil)
-			}
-		},
-	}
-}
-
-// Matters is false for a change to fields that the cache strips, such as a Node's heartbeat. A resync matters.
-func Matters(before, after client.Object) bool {
-	return before == nil || after == nil || before.GetResourceVersion() == after.GetResourceVersion() || kubecache.Differ(before, after)
-}
-
-// OnChange calls changed with each side of every change that Matters.
-func OnChange(changed func(client.Object)) toolscache.ResourceEventHandler {
-	return Handler(func(before, after client.Object) {
-		if !Matters(before, after) {
-			return
-		}
-		for _, object := range []client.Object{before, after} {
-			if object != nil {
-				changed(object)
-			}
-		}
-	})
-}

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"nodekit.dev/nodekit/internal/kube"
-	"nodekit.dev/nodekit/operator/internal/informers"
 )
 
 // Changes names what must be looked at again. The objects may be gone.
@@ -128,7 +127,7 @@ func (s Source) feed(ctx context.Context) error {
 		var handler toolscache.ResourceEventHandlerRegistration
 		informer, err := s.Cache.GetInformer(starting, kind)
 		if err == nil {
-			handler, err = informer.AddEventHandler(informers.Handler(s.index.Apply))
+			handler, err = informer.AddEventHandler(kube.Handler(s.index.Apply))
 		}
 		if err == nil && !toolscache.WaitFor(starting, "", handler.HasSyncedChecker()) {
 			err = starting.Err()

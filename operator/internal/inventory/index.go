@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/internal/kube"
 	reportv1alpha1 "nodekit.dev/nodekit/operator/api/report/v1alpha1"
-	"nodekit.dev/nodekit/operator/internal/informers"
 	"nodekit.dev/nodekit/operator/internal/tally"
 )
 
@@ -57,7 +57,7 @@ func NewIndex(objects ...client.Object) *Index {
 
 // Apply takes in an informer's event. before is nil for a new object, and after for a deleted one.
 func (x *Index) Apply(before, after client.Object) {
-	object, matters := cmp.Or(after, before), informers.Matters(before, after)
+	object, matters := cmp.Or(after, before), kube.Matters(before, after)
 	name := object.GetName()
 	x.mu.Lock()
 	defer x.mu.Unlock()

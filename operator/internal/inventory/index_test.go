@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/internal/node/placement"
-	"nodekit.dev/nodekit/operator/internal/informers"
 	"nodekit.dev/nodekit/operator/internal/inventory"
 	"nodekit.dev/nodekit/operator/internal/inventory/inventorytest"
 )
@@ -38,7 +38,7 @@ func TestTheIndexAgreesWithASearch(t *testing.T) {
 				if node != afresh.NodeOf(pv) || node == nil && len(want) > 0 || node != nil && !want.Has(node.Name) {
 					t.Fatalf("seed %d, step %d: %s is on %v, want one of %v", seed, step, name, node, want)
 				}
-				if !changed.Volumes.Has(name) && (node == nil != (nodeOf[name] == nil) || node != nil && informers.Matters(nodeOf[name], node) && node != nodeOf[name]) {
+				if !changed.Volumes.Has(name) && (node == nil != (nodeOf[name] == nil) || node != nil && kube.Matters(nodeOf[name], node) && node != nodeOf[name]) {
 					t.Fatalf("seed %d, step %d: nobody is told that the Node of %s has changed", seed, step, name)
 				}
 				nodeOf[name] = node

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/operator/internal/informers"
 )
 
@@ -102,7 +103,7 @@ func (c *Cache) notifyAll(object client.Object) {
 func (c *Cache) watch(ctx context.Context, in cache.Cache, kind client.Object) (cache.Informer, error) {
 	informer, err := in.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
 	if err == nil {
-		_, err = informer.AddEventHandler(informers.OnChange(c.notifyAll))
+		_, err = informer.AddEventHandler(kube.OnChange(c.notifyAll))
 	}
 	return informer, err
 }

@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/internal/kube"
 	"nodekit.dev/nodekit/internal/node/placement"
 	localv1alpha1 "nodekit.dev/nodekit/operator/api/v1alpha1"
-	"nodekit.dev/nodekit/operator/internal/informers"
 	"nodekit.dev/nodekit/operator/internal/inventory"
 )
 
@@ -29,7 +29,7 @@ func (c *Controller) followResults(ctx context.Context, changed func()) error {
 	if err != nil {
 		return err
 	}
-	_, err = informer.AddEventHandler(informers.OnChange(func(result client.Object) {
+	_, err = informer.AddEventHandler(kube.OnChange(func(result client.Object) {
 		c.unpruned.Add(nodeOf(result)...)
 		changed()
 	}))
