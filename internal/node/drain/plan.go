@@ -78,12 +78,7 @@ func (d *Drainer) LongestGrace(node string, all []pods.Pod) (longest time.Durati
 
 // decide returns the requests to make now, and when to decide again if nothing else happens.
 func (r Rules) decide(targets []*target, times Times, now time.Time) (steps []step, wake time.Time) {
-	reached := func(at time.Time) bool {
-		if at.After(now) {
-			wake = timing.Earliest(wake, at)
-		}
-		return !at.After(now)
-	}
+	reached := func(at time.Time) bool { return timing.Reached(now, at, &wake) }
 	var longest time.Duration
 	var ordinary, unasked bool
 	for _, t := range targets {

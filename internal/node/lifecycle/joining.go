@@ -48,14 +48,7 @@ func AwaitsLabels(t corev1.Taint) bool {
 func Gates(object metav1.Object) bool { return object.GetLabels()[GateLabel] == "true" }
 
 // Gate returns the gate's condition. Its reason is empty until the gate has seen the node.
-func Gate(node *corev1.Node) corev1.NodeCondition {
-	for _, c := range node.Status.Conditions {
-		if c.Type == PreparedCondition {
-			return c
-		}
-	}
-	return corev1.NodeCondition{}
-}
+func Gate(node *corev1.Node) corev1.NodeCondition { return condition(node, PreparedCondition) }
 
 // OpenedEarly tells whether someone lifted the taint before the gate had found the node prepared.
 func OpenedEarly(node *corev1.Node) bool {
