@@ -126,7 +126,7 @@ func (o observer) observeVolumes(ctx context.Context, w *world, namespace string
 		return err
 	}
 	for _, owner := range owners {
-		_, healthyVolumes, _ := w.reportOn(owner)
+		_, healthyVolumes := w.reportOn(owner)
 		for i, lacking := 0, needed(owner); i < len(healthyVolumes) && lacking > 0; i++ {
 			pv := &corev1.PersistentVolume{}
 			if err := o.core.Get(ctx, client.ObjectKey{Name: healthyVolumes[i].Name}, pv); err == nil {

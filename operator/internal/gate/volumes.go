@@ -41,16 +41,16 @@ func needed(o volumeowner.Owner) int {
 }
 
 // reportOn returns what the node says of an owner as it stands, and the volumes that the node reports as healthy.
-// A report that an earlier Node of this name or an earlier boot left behind says nothing.
-func (w *world) reportOn(o volumeowner.Owner) (entry reportv1alpha1.OwnerSummary, healthyVolumes []reportv1alpha1.Volume, reported bool) {
+// A report that an earlier Node of this name or an earlier boot left behind says nothing, and the entry is then nil.
+func (w *world) reportOn(o volumeowner.Owner) (entry *reportv1alpha1.OwnerSummary, healthyVolumes []reportv1alpha1.Volume) {
 	stored := w.reports[o.GetNamespace()]
 	if stored == nil || !slices.ContainsFunc(stored.OwnerReferences, func(r metav1.OwnerReference) bool { return r.UID == w.node.UID }) {
-		return entry, nil, false
+		return nil, nil
 	}
 	report := inventory.Report{Node: w.node, NodeStorageStatus: stored.Status}
-	entry, reported = report.Entry(o)
-	if !reported || !report.Current() || entry.ObservedGeneration < o.GetGeneration() {
-		return entry, nil, false
+	entry = report.Find(o)
+	if entry == nil || !report.Current() || entry.ObservedGeneration < o.GetGeneration() {
+		return nil, nil
 	}
 	for _, v := range report.Volumes {
 		healthy := v.Device != "" && (v.Problem == nil || !v.Problem.Code.Endangers())
@@ -58,7 +58,7 @@ func (w *world) reportOn(o volumeowner.Owner) (entry reportv1alpha1.OwnerSummary
 			healthyVolumes = append(healthyVolumes, v)
 		}
 	}
-	return entry, healthyVolumes, true
+	return entry, healthyVolumes
 }
 
 // usable checks the report against the PV. A bound one counts, or a node that is tainted again would never open.
@@ -77,7 +77,7 @@ func (w *world) missingVolumes() (obstacles []obstacle) {
 		if !provides(o, w.node) && !unreadable {
 			continue
 		}
-		entry, healthyVolumes, reported := w.reportOn(o)
+		entry, healthyVolumes := w.reportOn(o)
 		have, want := len(slices.DeleteFunc(healthyVolumes, func(v reportv1alpha1.Volume) bool { return !w.usable(v) })), needed(o)
 		why := fmt.Sprintf("It has %d of the %d volumes that it needs (minDeviceCount).", have, want)
 		untolerated := placement.Untolerated(w.node, o.Tolerations)
@@ -88,10 +88,10 @@ func (w *world) missingVolumes() (obstacles []obstacle) {
 			continue
 		case len(untolerated) > 0:
 			why += fmt.Sprintf(" It takes no disk until the taint %s goes, or spec.tolerations cover it.", untolerated[0].ToString())
-		case !reported:
+		case entry == nil:
 			why += " The node has not reported on it. If this lasts, check the diskmaker-manager pod."
 		default:
-			why += describeShortfall(entry)
+			why += describeShortfall(*entry)
 		}
 		obstacles = append(obstacles, obstacle{o.GetKind() + " " + o.GetNamespace() + "/" + o.GetName(), why, o.Invalid != nil})
 	}

@@ -3,16 +3,14 @@ package inventory
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/internal/claims"
+	"nodekit.dev/nodekit/operator/api/move/fit"
 )
-
-const podPageSize = 250
 
 // PodsUsing lists the pods that use a claim. It reads every pod of the claim's namespace.
 func PodsUsing(ctx context.Context, live client.Reader, claim *corev1.ObjectReference) ([]corev1.Pod, error) {
@@ -30,16 +28,13 @@ func PodsUsingOn(ctx context.Context, live client.Reader, claim *corev1.ObjectRe
 }
 
 func podsUsing(ctx context.Context, live client.Reader, claim *corev1.ObjectReference, selectors ...fields.Selector) (pods []corev1.Pod, _ error) {
+	unrelated := func(pod corev1.Pod) bool { return !claims.Uses(&pod, claim.Name) }
 	for _, selector := range selectors {
-		for token, more := "", true; more; more = token != "" {
-			var page corev1.PodList
-			err := live.List(ctx, &page, client.InNamespace(claim.Namespace), client.MatchingFieldsSelector{Selector: selector}, client.Limit(podPageSize), client.Continue(token))
-			if err != nil {
-				return nil, fmt.Errorf("listing the pods of the claim %s/%s: %w", claim.Namespace, claim.Name, err)
-			}
-			pods = append(pods, slices.DeleteFunc(page.Items, func(pod corev1.Pod) bool { return !claims.Uses(&pod, claim.Name) })...)
-			token = page.Continue
+		found, err := fit.PodsExcept(ctx, live, unrelated, client.InNamespace(claim.Namespace), client.MatchingFieldsSelector{Selector: selector})
+		if err != nil {
+			return nil, fmt.Errorf("finding what uses the claim %s/%s: %w", claim.Namespace, claim.Name, err)
 		}
+		pods = append(pods, found...)
 	}
 	return pods, nil
 }

@@ -60,14 +60,6 @@ func (r Report) Find(o volumeowner.Owner) *reportv1alpha1.OwnerSummary {
 	return nil
 }
 
-// Entry returns a copy of what Find does.
-func (r Report) Entry(o volumeowner.Owner) (reportv1alpha1.OwnerSummary, bool) {
-	if e := r.Find(o); e != nil {
-		return *e, true
-	}
-	return reportv1alpha1.OwnerSummary{}, false
-}
-
 // Source makes views. Those of a pass cost no request, and may be behind.
 type Source struct {
 	Cache     *informers.Cache

@@ -44,7 +44,7 @@ func (c *Cluster) newSearch(w *Workload) *search {
 // podsIn lists the scheduled pods of a namespace, as they will be once the workload has left.
 func (s *search) podsIn(ctx context.Context, namespace string) ([]corev1.Pod, error) {
 	if _, found := s.pods[namespace]; !found {
-		pods, err := Pods(ctx, s.Reader, client.InNamespace(namespace))
+		pods, err := PodsExcept(ctx, s.Reader, Ended, client.InNamespace(namespace))
 		if err != nil {
 			return nil, err
 		}
@@ -80,7 +80,7 @@ func (s *search) nodeFault(ctx context.Context, name string, along []string) (st
 	if far := s.outOfReach(node, along); len(far) > 0 {
 		return unreachable(far[0]), nil
 	}
-	residents, err := Pods(ctx, s.Reader, client.MatchingFields{"spec.nodeName": name})
+	residents, err := PodsExcept(ctx, s.Reader, Ended, client.MatchingFields{"spec.nodeName": name})
 	if err != nil {
 		return "", err
 	}

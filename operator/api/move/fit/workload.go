@@ -64,14 +64,14 @@ func Get[T any, P interface {
 	return object, nil
 }
 
-// Pods lists the pods that have not ended.
-func Pods(ctx context.Context, from client.Reader, options ...client.ListOption) (pods []corev1.Pod, _ error) {
+// PodsExcept lists pods a page at a time, so that the unwanted ones are never all in memory.
+func PodsExcept(ctx context.Context, from client.Reader, unwanted func(corev1.Pod) bool, options ...client.ListOption) (pods []corev1.Pod, _ error) {
 	for token, more := "", true; more; more = token != "" {
 		var page corev1.PodList
 		if err := from.List(ctx, &page, append(slices.Clip(options), client.Limit(250), client.Continue(token))...); err != nil {
 			return nil, fmt.Errorf("listing pods: %w", err)
 		}
-		pods, token = append(pods, slices.DeleteFunc(page.Items, Ended)...), page.Continue
+		pods, token = append(pods, slices.DeleteFunc(page.Items, unwanted)...), page.Continue
 	}
 	return pods, nil
 }
@@ -91,7 +91,7 @@ func Read(ctx context.Context, from client.Reader, claim *corev1.PersistentVolum
 	if w.Source != nil && (w.Source.Spec.ClaimRef == nil || w.Source.Spec.ClaimRef.UID != claim.UID) {
 		w.Source = nil
 	}
-	pods, err := Pods(ctx, from, client.InNamespace(claim.Namespace))
+	pods, err := PodsExcept(ctx, from, Ended, client.InNamespace(claim.Namespace))
 	if err != nil {
 		return nil, err
 	}

@@ -125,7 +125,7 @@ func reportsVolumes(v *inventory.View, node string) bool {
 	r, found := v.Report(node)
 	// A held volume outlives its owner. Only an agent obeys a decision about it, and finishes the wipe.
 	return found && (r.Totals.Held+r.Totals.Cleaning > 0 || slices.ContainsFunc(v.Owners, func(o volumeowner.Owner) bool {
-		entry, _ := r.Entry(o)
-		return entry.Volumes+entry.Held > 0
+		entry := r.Find(o)
+		return entry != nil && entry.Volumes+entry.Held > 0
 	}))
 }

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"nodekit.dev/nodekit/internal/timing"
 	"nodekit.dev/nodekit/operator/internal/inventory"
 	"nodekit.dev/nodekit/operator/internal/tally"
 )
@@ -93,9 +94,7 @@ func (l *losses) review(j judge, volumes sets.Set[string]) {
 		}
 		if !next.until.IsZero() {
 			l.waiting.Insert(name)
-			if l.soonest.IsZero() || next.until.Before(l.soonest) {
-				l.soonest = next.until
-			}
+			l.soonest = timing.Earliest(l.soonest, next.until)
 		}
 	}
 }
