@@ -256,7 +256,7 @@ func (w *Workload) volumeFault(pv *corev1.PersistentVolume, spec move.VolumeMove
 		return "the volume has the problem " + string(Problem(pv))
 	case !mayShrink && pv.Spec.Capacity.Storage().Cmp(*w.Source.Spec.Capacity.Storage()) < 0:
 		return "the volume is smaller than " + w.Source.Spec.Capacity.Storage().String()
-	case w.Claim.Spec.Selector != nil && !selects(w.Claim.Spec.Selector, pv.Labels):
+	case w.Claim.Spec.Selector != nil && !Selects(w.Claim.Spec.Selector, pv.Labels):
 		return "the claim's selector does not match the volume"
 	}
 	if err := claims.Fits(w.Claim, pv); err != nil {
@@ -265,8 +265,8 @@ func (w *Workload) volumeFault(pv *corev1.PersistentVolume, spec move.VolumeMove
 	return w.templateFault(pv)
 }
 
-// selects is false for a nil selector, and for a malformed one.
-func selects(selector *metav1.LabelSelector, set labels.Set) bool {
+// Selects is false for a nil selector, and for a malformed one.
+func Selects(selector *metav1.LabelSelector, set labels.Set) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	return err == nil && parsed.Matches(set)
 }

@@ -34,7 +34,7 @@ func (s *search) neighbourFault(ctx context.Context, pod *corev1.Pod, node *core
 	}
 	for _, other := range slices.Concat(residents, neighbours) {
 		for _, term := range repulsions(&other) {
-			if !s.near(node, term.TopologyKey)(other) || !selects(term.LabelSelector, pod.Labels) {
+			if !s.near(node, term.TopologyKey)(other) || !Selects(term.LabelSelector, pod.Labels) {
 				continue
 			}
 			if namespaces, err := s.namespacesOf(ctx, &other, term); slices.Contains(namespaces, pod.Namespace) || err != nil {
@@ -67,7 +67,7 @@ func (s *search) attractionFault(ctx context.Context, pod *corev1.Pod, node *cor
 			return "", err
 		}
 		misses := func(other corev1.Pod) bool {
-			return !slices.Contains(namespaces, other.Namespace) || !selects(term.LabelSelector, other.Labels)
+			return !slices.Contains(namespaces, other.Namespace) || !Selects(term.LabelSelector, other.Labels)
 		}
 		peers, itself = slices.DeleteFunc(peers, misses), itself && !misses(*pod)
 	}
@@ -115,7 +115,7 @@ func (s *search) matching(ctx context.Context, pod *corev1.Pod, term corev1.PodA
 			return nil, err
 		}
 		for _, other := range pods {
-			if selects(term.LabelSelector, other.Labels) {
+			if Selects(term.LabelSelector, other.Labels) {
 				matches = append(matches, other)
 			}
 		}
@@ -136,7 +136,7 @@ func (s *search) namespacesOf(ctx context.Context, pod *corev1.Pod, term corev1.
 	}
 	names := slices.Clone(term.Namespaces)
 	for _, namespace := range s.namespaces {
-		if selects(term.NamespaceSelector, namespace.Labels) {
+		if Selects(term.NamespaceSelector, namespace.Labels) {
 			names = append(names, namespace.Name)
 		}
 	}
@@ -160,7 +160,7 @@ func (s *search) spreads(pod *corev1.Pod, node *corev1.Node, c corev1.TopologySp
 		}
 	}
 	for _, other := range neighbours {
-		if domain, _ := s.domain(other.Spec.NodeName, c.TopologyKey); eligible[other.Spec.NodeName] && other.DeletionTimestamp == nil && selects(selector, other.Labels) {
+		if domain, _ := s.domain(other.Spec.NodeName, c.TopologyKey); eligible[other.Spec.NodeName] && other.DeletionTimestamp == nil && Selects(selector, other.Labels) {
 			counts[domain]++
 		}
 	}
@@ -168,7 +168,7 @@ func (s *search) spreads(pod *corev1.Pod, node *corev1.Node, c corev1.TopologySp
 	if len(counts) < int(ptr.Deref(c.MinDomains, 1)) {
 		least = 0
 	}
-	if selects(selector, pod.Labels) {
+	if Selects(selector, pod.Labels) {
 		here++
 	}
 	return here-least <= c.MaxSkew

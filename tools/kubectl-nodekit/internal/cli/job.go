@@ -67,7 +67,7 @@ func (a *app) follow(ctx context.Context, c *cluster.Cluster, found *jobs.Daemon
 	if a.printer == nil {
 		printer.Close(last)
 	}
-	if last.Outcome == job.Failed {
+	if last.Outcome == cluster.Failed {
 		a.exit = Found
 	}
 	return err

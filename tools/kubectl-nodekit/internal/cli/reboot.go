@@ -103,7 +103,7 @@ func (a *app) runReboot(ctx context.Context, c *cluster.Cluster, spec nodecfg.Ma
 	last, err := reboot.Follow(ctx, c, m, startTimeout, noWait || spec.DryRun, func(p reboot.Progress) error {
 		return a.show(p, func(screen.Screen, bool) { print(p) })
 	})
-	if last.Outcome == reboot.Failed {
+	if last.Outcome == cluster.Failed {
 		a.exit = Found
 	}
 	if err != nil && ctx.Err() != nil {
@@ -115,7 +115,7 @@ func (a *app) runReboot(ctx context.Context, c *cluster.Cluster, spec nodecfg.Ma
 		return fmt.Errorf("%w in %s. Run `kubectl nodekit doctor`. As for the reboot, %w", err, startTimeout, cmp.Or(reboot.Delete(ctx, c, m), errors.New("it is called off")))
 	case spec.DryRun:
 		return errors.Join(err, reboot.Delete(ctx, c, m))
-	case last.Outcome != reboot.Complete && last.Outcome != reboot.Failed && !errors.Is(err, reboot.ErrDeleted):
+	case last.Outcome != cluster.Complete && last.Outcome != cluster.Failed && !errors.Is(err, reboot.ErrDeleted):
 		reboot.PrintGoesOn(a.Err, m.Name)
 	}
 	return err

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/internal/node/lifecycle"
@@ -38,7 +38,8 @@ func (s *Snapshot) WantAgents() Query {
 }
 
 // WantProvisioners asks for the pods that one of the static provisioner's DaemonSets has on some nodes.
-func (s *Snapshot) WantProvisioners(namespace string, selector labels.Selector, nodes []string) Query {
+func (s *Snapshot) WantProvisioners(namespace string, pods *metav1.LabelSelector, nodes []string) Query {
+	selector, _ := metav1.LabelSelectorAsSelector(pods) // The API server has validated it.
 	return func(ctx context.Context, c *Cluster) {
 		s.readAgents(ctx, c, "", nodes, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
 	}

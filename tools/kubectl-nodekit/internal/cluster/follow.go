@@ -14,6 +14,16 @@ import (
 
 var errEnough = errors.New("nothing more is wanted")
 
+// Outcome is whether a controller's work, such as a job's run, has ended, and how.
+type Outcome string
+
+// The outcomes.
+const (
+	Unfinished Outcome = "Unfinished"
+	Complete   Outcome = "Complete"
+	Failed     Outcome = "Failed"
+)
+
 // Following is a watch of one object that asks a controller for some work.
 type Following[T cache.Object] struct {
 	Object T

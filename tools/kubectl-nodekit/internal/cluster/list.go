@@ -14,8 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"nodekit.dev/nodekit/internal/kube"
+	"nodekit.dev/nodekit/internal/kube/cache"
 )
 
 const pageSize = 1000
@@ -73,6 +75,14 @@ func (l *List[T]) ByName() map[string]*T {
 		index[nameOf(&l.Items[i])] = &l.Items[i]
 	}
 	return index
+}
+
+// Pointers gives the address of each item, for code that was written for a cache.
+func Pointers[T any](items []T) (all []*T) {
+	for i := range items {
+		all = append(all, &items[i])
+	}
+	return all
 }
 
 func nameOf[T any](item *T) string { return any(item).(metav1.Object).GetName() }
@@ -150,12 +160,8 @@ func (l *List[T]) read(ctx context.Context, c *Cluster, kind schema.GroupVersion
 		}
 		return nil
 	}
-	scope := *(&client.ListOptions{Limit: pageSize}).ApplyOptions(options)
-	pages := pager.ListPager{PageFn: func(ctx context.Context, asked metav1.ListOptions) (runtime.Object, error) {
-		page := empty.DeepCopyObject().(client.ObjectList)
-		return page, c.Client.List(ctx, page, &scope, client.Continue(asked.Continue))
-	}}
-	err := pages.EachListItem(ctx, metav1.ListOptions{}, keep)
+	scope := (&client.ListOptions{Limit: pageSize}).ApplyOptions(options)
+	_, err := eachItem(ctx, c.Client, empty, scope, keep)
 	if err == nil {
 		return
 	}
@@ -163,10 +169,14 @@ func (l *List[T]) read(ctx context.Context, c *Cluster, kind schema.GroupVersion
 	if l.Gap.Forbidden && c.served[kind].Namespaced && scope.Namespace == "" {
 		l.Gap.Message += " in all namespaces"
 		scope.Namespace = c.Namespace
-		if pages.EachListItem(ctx, metav1.ListOptions{}, keep) == nil {
+		if _, err := eachItem(ctx, c.Client, empty, scope, keep); err == nil {
 			l.Gap.Message += ", so only those in " + c.Namespace + " were read"
 		}
 	}
+}
+
+func eachItem(ctx context.Context, from client.WithWatch, empty runtime.Object, scope *client.ListOptions, visit func(runtime.Object) error) (version string, _ error) {
+	return cache.EachItem(ctx, kube.Source[client.Object](from, empty.(client.ObjectList), nil, scope).Client, visit)
 }
 
 // Get reads one object. It returns false with no error only if the server answers NotFound.

@@ -23,7 +23,7 @@ func (s *Snapshot) WantStorageOf(names []string) Query {
 		s.WantHosts(s.hostnames(names))(ctx, c)
 		s.WantNodeStorage(names)(ctx, c)
 		// A machine that has joined again under another name reports the PVs of its old one.
-		reported := reportedVolumes(s.Reports.Items)
+		reported := s.ReportedVolumes()
 		var unreported []string
 		for i := range s.Volumes.Items {
 			if pv := &s.Volumes.Items[i]; MadeByOperator(pv) && !slices.Contains(reported, pv.Name) {
@@ -39,7 +39,7 @@ func (s *Snapshot) WantNodeStorage(names []string) Query {
 	return func(ctx context.Context, c *Cluster) {
 		c.Load(ctx, s.Reports.WantNamed(names), s.WantVolumesOn(s.hostnames(names)))
 		read := s.Volumes.ByName()
-		s.Volumes.WantNamed(slices.DeleteFunc(reportedVolumes(s.Reports.Items), func(name string) bool { return read[name] != nil }))(ctx, c)
+		s.Volumes.WantNamed(slices.DeleteFunc(s.ReportedVolumes(), func(name string) bool { return read[name] != nil }))(ctx, c)
 	}
 }
 
@@ -106,8 +106,9 @@ func (s *Snapshot) wantReportsOf(volumes []string) Query {
 	}
 }
 
-func reportedVolumes(reports []report.NodeStorage) (names []string) {
-	for _, r := range reports {
+// ReportedVolumes names the volumes in the agents' reports.
+func (s *Snapshot) ReportedVolumes() (names []string) {
+	for _, r := range s.Reports.Items {
 		for _, v := range r.Status.Volumes {
 			names = append(names, v.Name)
 		}

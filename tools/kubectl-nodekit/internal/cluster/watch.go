@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/internal/kube/loop"
@@ -138,14 +137,9 @@ func (l *watchedList) put(object runtime.Object) {
 
 // start lists, and watches from where the list ends.
 func (w *watcher) start(ctx context.Context, key listKey, empty runtime.Object, scope client.ListOptions) ([]runtime.Object, error) {
-	list, version := &watchedList{objects: map[string]runtime.Object{}, used: true}, ""
-	pages := pager.ListPager{PageFn: func(ctx context.Context, asked metav1.ListOptions) (runtime.Object, error) {
-		page := empty.DeepCopyObject().(client.ObjectList)
-		err := w.WithWatch.List(ctx, page, &scope, client.Continue(asked.Continue))
-		version = page.GetResourceVersion()
-		return page, err
-	}}
-	if err := pages.EachListItem(ctx, metav1.ListOptions{}, func(o runtime.Object) error { list.put(o); return nil }); err != nil {
+	list := &watchedList{objects: map[string]runtime.Object{}, used: true}
+	version, err := eachItem(ctx, w.WithWatch, empty, &scope, func(o runtime.Object) error { list.put(o); return nil })
+	if err != nil {
 		return nil, err
 	}
 	items := list.copies()

@@ -45,8 +45,7 @@ func readProvisioners(ctx context.Context, c *cluster.Cluster, s *cluster.Snapsh
 		return
 	}
 	for _, w := range install.Find(workloads).Provisioners() {
-		selector, _ := metav1.LabelSelectorAsSelector(w.Selector) // The API server has validated it.
-		s.WantProvisioners(w.Namespace, selector, names)(ctx, c)
+		s.WantProvisioners(w.Namespace, w.Selector, names)(ctx, c)
 	}
 	if s.AgentsGap != nil {
 		return

@@ -14,6 +14,7 @@ import (
 
 	"nodekit.dev/nodekit/internal/claims"
 	"nodekit.dev/nodekit/internal/volumekeys"
+	"nodekit.dev/nodekit/operator/api/move/fit"
 	report "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/disks"
@@ -76,7 +77,7 @@ func readAbsentClaim(ctx context.Context, c *cluster.Cluster, name string) (Expl
 func podsOf(s *cluster.Snapshot, claim *corev1.PersistentVolumeClaim) (pods []*corev1.Pod) {
 	for i := range s.Pods.Items {
 		pod := &s.Pods.Items[i]
-		if !ended(pod) && claims.Uses(pod, claim.Name) {
+		if !fit.Ended(*pod) && claims.Uses(pod, claim.Name) {
 			pods = append(pods, pod)
 		}
 	}
@@ -277,8 +278,4 @@ func (q claimInquiry) unscheduled() *corev1.Pod {
 
 func unschedulable(c corev1.PodCondition) bool {
 	return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
-}
-
-func ended(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

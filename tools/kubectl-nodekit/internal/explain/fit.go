@@ -10,6 +10,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"nodekit.dev/nodekit/operator/api/move/fit"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/finding"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/phrase"
 )
@@ -29,11 +30,7 @@ const (
 // mismatches lists every test of volume.FindMatchingVolume that the PV fails, since that gives no reasons.
 func (q claimInquiry) mismatches(pv *corev1.PersistentVolume) (faults []mismatch) {
 	spec := &q.claim.Spec
-	selected := true
-	if spec.Selector != nil && pv.Spec.ClaimRef == nil {
-		selector, err := metav1.LabelSelectorAsSelector(spec.Selector)
-		selected = err == nil && selector.Matches(labels.Set(pv.Labels))
-	}
+	selected := spec.Selector == nil || pv.Spec.ClaimRef != nil || fit.Selects(spec.Selector, pv.Labels)
 	for m, fails := range map[mismatch]bool{
 		tooSmall:        pv.Spec.Capacity.Storage().Cmp(*spec.Resources.Requests.Storage()) < 0,
 		wrongMode:       volume.CheckVolumeModeMismatches(spec, &pv.Spec),

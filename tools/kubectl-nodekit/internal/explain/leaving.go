@@ -46,7 +46,7 @@ func (q *inquiry) departure(node *corev1.Node) {
 		pod := &q.Pods.Items[i]
 		owner := metav1.GetControllerOf(pod)
 		stays := jobstate.Spared(pod) || fit.IsMover(pod) || pod.Annotations[corev1.MirrorPodAnnotationKey] != "" || owner != nil && owner.Kind == "DaemonSet"
-		if name := pod.Namespace + "/" + pod.Name; !stays && !ended(pod) {
+		if name := pod.Namespace + "/" + pod.Name; !stays && !fit.Ended(*pod) {
 			if pod.DeletionTimestamp != nil {
 				name += " is stopping"
 			}

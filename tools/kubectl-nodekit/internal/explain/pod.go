@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubectl/pkg/util/podutils"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/internal/claims"
 	"nodekit.dev/nodekit/internal/node/lifecycle"
+	"nodekit.dev/nodekit/operator/api/move/fit"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/finding"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/phrase"
@@ -25,7 +27,7 @@ func ReadPod(ctx context.Context, c *cluster.Cluster, name string) (Explanation,
 		return Explanation{}, fmt.Errorf("there is no pod %q in namespace %s. If it is in another, pass --namespace", name, c.Namespace)
 	}
 	s, here := cluster.NewSnapshot(), client.InNamespace(c.Namespace)
-	if ended(pod) {
+	if fit.Ended(*pod) {
 		return Pod(s, pod, nil), nil
 	}
 	c.Load(ctx, s.Claims.WantNamed(claims.Of(pod), here), s.Nodes.WantNamed([]string{pod.Spec.NodeName}),
@@ -57,7 +59,7 @@ func inquireOfPod(s *cluster.Snapshot, pod *corev1.Pod) podInquiry {
 // Pod explains a pod by its node, and by the explanations of those of its claims that exist.
 func Pod(s *cluster.Snapshot, pod *corev1.Pod, explained map[string]Explanation) Explanation {
 	q := inquireOfPod(s, pod)
-	if !ended(pod) {
+	if !fit.Ended(*pod) {
 		q.podsNode()
 		q.podsClaims(explained)
 		q.scheduling()
@@ -142,7 +144,6 @@ func (q podInquiry) podsState() {
 			q.add(finding.New(finding.Problem, w.Reason, "Its container %s is not running: %s", c.Name, phrase.Sentence(phrase.Cause(w.Reason, w.Message))).Do(advice, describe))
 		}
 	}
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
 	switch {
 	case pod.Status.Phase == corev1.PodFailed:
 		q.add(finding.New(finding.Problem, "Failed", "It has failed.").With(phrase.Cause(pod.Status.Reason, pod.Status.Message)).Do(advice, describe))
@@ -151,7 +152,7 @@ func (q podInquiry) podsState() {
 	case pod.DeletionTimestamp != nil:
 		q.add(finding.New(finding.Waiting, "Terminating", "It waits for its containers to stop, and for any finalizers."))
 	case finding.Has(q.found, finding.Problem):
-	case ready:
+	case podutils.IsPodReady(pod):
 		q.add(finding.New(finding.OK, "Ready", "It is Ready."))
 	case finding.Has(q.found, finding.Waiting):
 	case pod.Spec.NodeName == "":

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	jobs "nodekit.dev/nodekit/daemonjob/api/v1"
@@ -16,6 +15,7 @@ import (
 	"nodekit.dev/nodekit/internal/kube/status"
 	"nodekit.dev/nodekit/internal/node/disruption"
 	nodecfg "nodekit.dev/nodekit/nodecfg/api/v1alpha1"
+	"nodekit.dev/nodekit/operator/api/move/fit"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/finding"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/outage"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/phrase"
@@ -77,8 +77,7 @@ func placeIn(m *nodecfg.Maintenance, node *corev1.Node, state nodecfg.Maintenanc
 	if m.Spec.NodeSelector == nil {
 		return nodecfg.NodeStep{}, named
 	}
-	selector, err := metav1.LabelSelectorAsSelector(m.Spec.NodeSelector)
-	return nodecfg.NodeStep{}, err == nil && selector.Matches(labels.Set(node.Labels)) && (named || m.Spec.NodeNames == nil)
+	return nodecfg.NodeStep{}, fit.Selects(m.Spec.NodeSelector, node.Labels) && (named || m.Spec.NodeNames == nil)
 }
 
 // soak describes the trial of a change, if one is under way.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	jobs "nodekit.dev/nodekit/daemonjob/api/v1"
+	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/phrase"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/screen"
 )
@@ -24,7 +25,7 @@ type ProgressPrinter struct {
 
 // Show prints what has changed since the last call.
 func (pp *ProgressPrinter) Show(p Progress) {
-	if p.Outcome == Unfinished && (pp.Wide || p.Reason != jobs.ReasonRunning) {
+	if p.Outcome == cluster.Unfinished && (pp.Wide || p.Reason != jobs.ReasonRunning) {
 		pp.once(screen.Plain, p.Message)
 	}
 	for _, group := range p.Problems {
@@ -51,9 +52,9 @@ func (pp *ProgressPrinter) Close(p Progress) {
 		pp.Screen.Blank()
 	}
 	switch p.Outcome {
-	case Complete:
+	case cluster.Complete:
 		pp.Screen.Say(screen.Good, phrase.Cause(p.Reason, p.Message))
-	case Failed:
+	case cluster.Failed:
 		pp.Screen.Say(screen.Bad, phrase.Cause(p.Reason, p.Message))
 		if p.Failed > 0 {
 			pp.Screen.Verbatim(screen.Accent, "  ", phrase.Nodekit("job", "logs", "-n", p.Job.Namespace, pp.Argument, "--failed"))

@@ -74,7 +74,7 @@ func StreamLogs(ctx context.Context, c *cluster.Cluster, job *jobs.DaemonJob, no
 		case current.UID != job.UID:
 			return false, errDeleted
 		}
-		return ProgressOf(current).Outcome != Unfinished, st.look(ctx, c)
+		return ProgressOf(current).Outcome != cluster.Unfinished, st.look(ctx, c)
 	})
 	if err != nil || ctx.Err() != nil {
 		return err

@@ -18,23 +18,13 @@ import (
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/screen"
 )
 
-// Outcome is whether a job's run has ended, and how.
-type Outcome string
-
-// The outcomes.
-const (
-	Unfinished Outcome = "Unfinished"
-	Complete   Outcome = "Complete"
-	Failed     Outcome = "Failed"
-)
-
 // Progress is the output of `job watch`, once for each change.
 type Progress struct {
 	screen.Header
-	Job     Ref     `json:"job"`
-	Outcome Outcome `json:"outcome"`
-	Reason  string  `json:"reason"`
-	Message string  `json:"message,omitempty"`
+	Job     Ref             `json:"job"`
+	Outcome cluster.Outcome `json:"outcome"`
+	Reason  string          `json:"reason"`
+	Message string          `json:"message,omitempty"`
 
 	Nodes     int32            `json:"nodes"`
 	Succeeded int32            `json:"succeeded"`
@@ -50,7 +40,7 @@ const reasonUnseen = "Unseen"
 // ProgressOf reads a job's status. An outcome from before the last edit or request does not count.
 func ProgressOf(job *jobs.DaemonJob) Progress {
 	s, summary := &job.Status, job.Status.Condition(jobs.ConditionComplete)
-	p := Progress{Header: screen.Document("JobProgress"), Job: ref(job), Outcome: Unfinished}
+	p := Progress{Header: screen.Document("JobProgress"), Job: ref(job), Outcome: cluster.Unfinished}
 	// The controller that nodekit replaces sets no observedGeneration, so a job that was never edited may lack one.
 	if summary.Type == "" || (s.ObservedGeneration < job.Generation && job.Generation > 1) {
 		p.Reason, p.Message = reasonUnseen, "Waiting for the DaemonJob controller. If this lasts, check that it runs."
@@ -60,9 +50,9 @@ func ProgressOf(job *jobs.DaemonJob) Progress {
 	p.Nodes, p.Succeeded, p.Active, p.Failed, p.Skipped = s.DesiredNumberScheduled, s.NumberReady, s.Active, s.Failed, s.Skipped
 	switch {
 	case s.Is(jobs.ConditionComplete):
-		p.Outcome, p.Reason = Complete, jobs.ReasonComplete
+		p.Outcome, p.Reason = cluster.Complete, jobs.ReasonComplete
 	case s.Is(jobs.ConditionFailed) || summary.Reason == jobs.ReasonInvalidSpec:
-		p.Outcome = Failed
+		p.Outcome = cluster.Failed
 	}
 	return p
 }
@@ -70,7 +60,7 @@ func ProgressOf(job *jobs.DaemonJob) Progress {
 // Follow calls show at each change until the run ends. It watches only the job, whose size is the same in any cluster.
 func Follow(ctx context.Context, c *cluster.Cluster, job *jobs.DaemonJob, show func(Progress) error) (Progress, error) {
 	last := ProgressOf(job)
-	if err := show(last); err != nil || last.Outcome != Unfinished {
+	if err := show(last); err != nil || last.Outcome != cluster.Unfinished {
 		return last, err
 	}
 	see := func(stored *unstructured.Unstructured) (ended bool, _ error) {
@@ -83,7 +73,7 @@ func Follow(ctx context.Context, c *cluster.Cluster, job *jobs.DaemonJob, show f
 			last = now
 			err = show(now)
 		}
-		return last.Outcome != Unfinished, err
+		return last.Outcome != cluster.Unfinished, err
 	}
 	// Servers end watches from time to time. The interval spares a server that ends each one at once.
 	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) { return watchOnce(ctx, c, job, see) })

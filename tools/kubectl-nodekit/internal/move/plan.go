@@ -4,7 +4,6 @@ package move
 import (
 	"context"
 	"errors"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -94,15 +93,7 @@ func NewPlanner(ctx context.Context, c *cluster.Cluster, volumes []corev1.Persis
 	if !nodes.Known() {
 		return nil, nodes.Gap
 	}
-	return &Planner{fit.Cluster{Reader: c.Client, Nodes: pointers(nodes.Items), Volumes: pointers(volumes)}}, nil
-}
-
-func pointers[T any](items []T) []*T {
-	all := slices.Grow([]*T(nil), len(items))
-	for i := range items {
-		all = append(all, &items[i])
-	}
-	return all
+	return &Planner{fit.Cluster{Reader: c.Client, Nodes: cluster.Pointers(nodes.Items), Volumes: cluster.Pointers(volumes)}}, nil
 }
 
 // Plan finds a target for a claim.

@@ -22,11 +22,7 @@ func Want(s *cluster.Snapshot) []cluster.Query {
 
 // Slots decodes those that could be read.
 func Slots(s *cluster.Snapshot) disruption.Slots {
-	leases := make([]*coordinationv1.Lease, len(s.Slots.Items))
-	for i := range leases {
-		leases[i] = &s.Slots.Items[i]
-	}
-	return disruption.SlotsOf(leases)
+	return disruption.SlotsOf(cluster.Pointers(s.Slots.Items))
 }
 
 // Describe is the finding for a node that is out of service. It is a problem once it has lasted as long as the controllers wait.

@@ -16,23 +16,13 @@ import (
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/screen"
 )
 
-// Outcome is whether a Maintenance has ended, and how.
-type Outcome string
-
-// The outcomes.
-const (
-	Unfinished Outcome = "Unfinished"
-	Complete   Outcome = "Complete"
-	Failed     Outcome = "Failed"
-)
-
 // Progress is the output of `reboot`, once for each change.
 type Progress struct {
 	screen.Header
-	Maintenance string  `json:"maintenance"`
-	Outcome     Outcome `json:"outcome"`
-	Reason      string  `json:"reason"`
-	Message     string  `json:"message,omitempty"`
+	Maintenance string          `json:"maintenance"`
+	Outcome     cluster.Outcome `json:"outcome"`
+	Reason      string          `json:"reason"`
+	Message     string          `json:"message,omitempty"`
 
 	Nodes int32              `json:"nodes"`
 	Done  int32              `json:"done"`
@@ -45,7 +35,7 @@ type Progress struct {
 func progressOf(m *nodecfg.Maintenance) (Progress, bool) {
 	summary := outage.Summary(m)
 	p := Progress{
-		Header: screen.Document("RebootProgress"), Maintenance: m.Name, Outcome: Unfinished, Reason: summary.Reason, Message: summary.Message,
+		Header: screen.Document("RebootProgress"), Maintenance: m.Name, Outcome: cluster.Unfinished, Reason: summary.Reason, Message: summary.Message,
 		Nodes: m.Status.Nodes, Done: m.Status.Done, Order: m.Status.Order,
 	}
 	if f, troubled := outage.Trouble(m); troubled {
@@ -53,14 +43,14 @@ func progressOf(m *nodecfg.Maintenance) (Progress, bool) {
 	}
 	switch {
 	case p.Problem != nil && (p.Problem.Code == nodecfg.ReasonHalted || p.Problem.Code == nodecfg.ReasonInvalid):
-		p.Outcome = Failed
+		p.Outcome = cluster.Failed
 	// Its nodes went, or lost their labels, before it could reboot them.
 	case summary.Reason == nodecfg.ReasonNoNodes:
-		p.Outcome = Failed
+		p.Outcome = cluster.Failed
 		p.Problem = new(finding.New(finding.Problem, summary.Reason, "Maintenance %s has no node to reboot.", m.Name).With(summary.Message).
 			Do("Delete it, and choose other nodes.", phrase.Kubectl("delete", "maintenance", m.Name)))
 	case summary.Status == metav1.ConditionTrue:
-		p.Outcome = Complete
+		p.Outcome = cluster.Complete
 	}
 	return p, summary.Type != ""
 }
@@ -79,13 +69,13 @@ func Follow(ctx context.Context, c *cluster.Cluster, m *nodecfg.Maintenance, sta
 		See: func(stored *nodecfg.Maintenance) (answered, done bool, _ error) {
 			now, answered := progressOf(stored)
 			switch {
-			case stored.DeletionTimestamp != nil && now.Outcome != Complete:
+			case stored.DeletionTimestamp != nil && now.Outcome != cluster.Complete:
 				return answered, true, ErrDeleted
 			case !answered || reflect.DeepEqual(now, last):
 				return answered, false, nil
 			}
 			last = now
-			return true, first || now.Outcome != Unfinished, show(now)
+			return true, first || now.Outcome != cluster.Unfinished, show(now)
 		},
 	}.Run(ctx, c)
 	return last, err

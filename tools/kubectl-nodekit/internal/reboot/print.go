@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	nodecfg "nodekit.dev/nodekit/nodecfg/api/v1alpha1"
+	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/finding"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/outage"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/phrase"
@@ -50,9 +51,9 @@ func (pr *Printer) Show(p Progress) {
 		}
 	}
 	switch {
-	case p.Outcome == Complete:
+	case p.Outcome == cluster.Complete:
 		pr.Say(screen.Good, fmt.Sprintf("Complete: %d of %s done.", p.Done, phrase.Count(p.Nodes, "node")))
-	case p.Reason == pr.last.Reason && p.Outcome == Unfinished:
+	case p.Reason == pr.last.Reason && p.Outcome == cluster.Unfinished:
 	case p.Problem != nil:
 		finding.Print(pr.Screen, []finding.Finding{*p.Problem}, pr.Wide)
 	// The next node's line has said what it waits for. A Maintenance is also Blocked for a moment after each node.
@@ -65,7 +66,7 @@ func (pr *Printer) Show(p Progress) {
 
 // PrintOrder writes the answer to a dry run.
 func PrintOrder(s screen.Screen, p Progress) {
-	if p.Outcome == Failed {
+	if p.Outcome == cluster.Failed {
 		s.Say(screen.Bad, phrase.Cause(p.Reason, p.Message))
 		return
 	}

@@ -50,7 +50,7 @@ func read(ctx context.Context, c *cluster.Cluster, name string, earlier *survey)
 	}
 	s.installed, s.records = install.Find(s.Snapshot), s.unpackRecords()
 	recorded, foreign := s.recordedNames()
-	known := slices.Concat(s.reported(), recorded)
+	known := slices.Concat(s.ReportedVolumes(), recorded)
 	if earlier != nil {
 		c.Load(ctx, s.Volumes.WantNamed(slices.Concat(earlier.Volumes.Names(), known, foreign)))
 	}
@@ -71,15 +71,6 @@ func (s *survey) gap() error {
 		return s.Moves.Gap
 	}
 	return nil
-}
-
-func (s *survey) reported() (names []string) {
-	for _, r := range s.Reports.Items {
-		for _, v := range r.Status.Volumes {
-			names = append(names, v.Name)
-		}
-	}
-	return names
 }
 
 // keepOwnVolumes sets aside the PVs whose data is not on this node. It knows the volumes of other drivers for local disks too.
@@ -131,8 +122,7 @@ func (s *survey) readClaims(ctx context.Context, c *cluster.Cluster) {
 func (s *survey) readAgents(ctx context.Context, c *cluster.Cluster) {
 	c.Load(ctx, disks.WithAgents(s.Snapshot)...)
 	for _, w := range s.installed.Provisioners() {
-		selector, _ := metav1.LabelSelectorAsSelector(w.Selector) // The API server has validated it.
-		c.Load(ctx, s.WantProvisioners(w.Namespace, selector, []string{s.node.Name}))
+		c.Load(ctx, s.WantProvisioners(w.Namespace, w.Selector, []string{s.node.Name}))
 	}
 	s.ExpectProvisioner(s.node.Name)
 }
