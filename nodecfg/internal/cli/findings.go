@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"nodekit.dev/nodekit/internal/wording"
 )
 
 // These cap the errors, and the warnings, that a command prints.
@@ -30,9 +32,7 @@ func (f *findings) add(host, message string) {
 	if f.hosts == nil {
 		f.hosts = map[string]hostCount{}
 	}
-	if len(message) > maxFindingLength {
-		message = strings.ToValidUTF8(message[:maxFindingLength], "") + "..."
-	}
+	message = wording.ClipTo(message, maxFindingLength)
 	switch hosts, seen := f.hosts[message]; {
 	case !seen && len(f.order) == maxFindings:
 		f.overflowed = true

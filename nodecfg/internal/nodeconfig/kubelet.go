@@ -50,7 +50,7 @@ func checkKubelet(k node) {
 		k.get(field).must("an absolute path, since kubelet resolves no others in a drop-in", path.IsAbs)
 	}
 	for _, address := range append(k.get("clusterDNS").items(), k.get("address"), k.get("healthzBindAddress")) {
-		address.must("an IP address", isIP)
+		address.must("an IP address", IsIP)
 	}
 	for _, suite := range k.get("tlsCipherSuites").items() {
 		suite.must("a cipher suite that Go knows", isCipherSuite)
@@ -97,11 +97,11 @@ func checkKubeProxy(p node) {
 	p.get("apiVersion").oneOf(proxyv1alpha1.SchemeGroupVersion.String())
 	p.get("kind").oneOf("KubeProxyConfiguration")
 	p.get("mode").oneOf("iptables", "ipvs", "nftables")
-	p.get("bindAddress").must("an IP address", isIP)
+	p.get("bindAddress").must("an IP address", IsIP)
 	for _, field := range []string{"healthzBindAddress", "metricsBindAddress"} {
 		p.get(field).must("an IP address, with or without a port", func(s string) bool {
 			_, err := netip.ParseAddrPort(s)
-			return err == nil || isIP(s)
+			return err == nil || IsIP(s)
 		})
 	}
 	p.get("clusterCIDR").must("CIDRs with a comma between them", func(s string) bool {
@@ -109,7 +109,8 @@ func checkKubeProxy(p node) {
 	})
 }
 
-func isIP(text string) bool {
+// IsIP tells whether text is an IPv4 or IPv6 address.
+func IsIP(text string) bool {
 	_, err := netip.ParseAddr(text)
 	return err == nil
 }

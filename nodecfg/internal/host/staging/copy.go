@@ -8,7 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"nodekit.dev/nodekit/internal/wording"
 )
 
 // Fill copies programs into a slot: those named, or else every file in the directory.
@@ -24,7 +25,8 @@ func Fill(slot, directory string, names []string) error {
 	for _, name := range names {
 		// A directory's entries have no slashes, so this also keeps names inside both directories.
 		if !slices.Contains(present, name) {
-			return fmt.Errorf("the image has no file %q in %s, only %s; correct network.binaries.names", name, directory, sample(present))
+			// The list must be short enough for a container's termination message.
+			return fmt.Errorf("the image has no file %q in %s, only %s; correct network.binaries.names", name, directory, wording.List(present, ", ", 20))
 		}
 	}
 	if _, err := os.Stat(filepath.Join(slot, complete)); err == nil {
@@ -61,15 +63,6 @@ func files(directory string) ([]string, error) {
 		return nil, fmt.Errorf("the image has no files in %s; set network.binaries.directory to where it has them", directory)
 	}
 	return names, nil
-}
-
-// sample is short enough for a container's termination message.
-func sample(names []string) string {
-	const most = 20
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }
 
 func copyProgram(from, to string) error {

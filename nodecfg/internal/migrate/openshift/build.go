@@ -3,7 +3,6 @@ package openshift
 import (
 	"cmp"
 	"errors"
-	"net/netip"
 	"path"
 	"regexp"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"nodekit.dev/nodekit/nodecfg/internal/migrate/ansible"
+	"nodekit.dev/nodekit/nodecfg/internal/nodeconfig"
 )
 
 const protobuf = "application/vnd.kubernetes.protobuf"
@@ -63,19 +63,14 @@ func (b *builder) name(cloud string) error {
 	}
 	b.file.MasterKubeConfig = "system:node:" + hostname + ".kubeconfig"
 	b.file.NodeName = strings.ToLower(hostname)
-	if cloud == "gce" && !isIP(hostname) {
+	if cloud == "gce" && !nodeconfig.IsIP(hostname) {
 		b.file.NodeName, _, _ = strings.Cut(b.file.NodeName, ".")
 	}
 	return nil
 }
 
-func isIP(text string) bool {
-	_, err := netip.ParseAddr(text)
-	return err == nil
-}
-
 func (b *builder) addresses() {
-	ip := func(v ansible.Variable) string { return v.Checked("an IP address", isIP) }
+	ip := func(v ansible.Variable) string { return v.Checked("an IP address", nodeconfig.IsIP) }
 	gathered := func() string { return ip(b.Get("ansible_default_ipv4").Entry("address")) }
 	if b.Get("openshift_set_node_ip").Bool(false) {
 		b.file.NodeIP = ip(b.Get("openshift_ip"))
