@@ -4,6 +4,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -54,10 +55,5 @@ func blame(err error, reason mover.Reason) error {
 
 // Is tells whether an error is one of the kernel's given ones.
 func Is(err error, numbers ...unix.Errno) bool {
-	for _, number := range numbers {
-		if errors.Is(err, number) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(numbers, func(number unix.Errno) bool { return errors.Is(err, number) })
 }

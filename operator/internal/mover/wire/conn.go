@@ -103,12 +103,7 @@ func (c *Conn) nudge() {
 }
 
 // Err returns why the connection has stopped, if it has.
-func (c *Conn) Err() error {
-	if c.ctx.Err() == nil {
-		return nil
-	}
-	return context.Cause(c.ctx)
-}
+func (c *Conn) Err() error { return context.Cause(c.ctx) }
 
 // Stopped is closed once Err has an error.
 func (c *Conn) Stopped() <-chan struct{} { return c.ctx.Done() }
