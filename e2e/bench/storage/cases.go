@@ -2,11 +2,11 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +16,7 @@ import (
 	"nodekit.dev/nodekit/e2e/bench/internal/bench"
 	"nodekit.dev/nodekit/e2e/harness"
 	"nodekit.dev/nodekit/e2e/harness/marker"
+	"nodekit.dev/nodekit/e2e/sim/nodes"
 )
 
 const (
@@ -214,12 +215,9 @@ func onHost(hostname string) *corev1.VolumeNodeAffinity {
 
 // createAll makes as many PVs at once as the agent does.
 func (t *trial) createAll(pvs []*corev1.PersistentVolume) {
-	var group errgroup.Group
-	group.SetLimit(16)
-	for _, pv := range pvs {
-		group.Go(func() error { return t.Client.Create(t.Context(), pv) })
-	}
-	t.Must(group.Wait())
+	t.Must(nodes.ForEach(t.Context(), 16, pvs, func(ctx context.Context, pv *corev1.PersistentVolume) error {
+		return t.Client.Create(ctx, pv)
+	}))
 }
 
 func (t *trial) deletePVs(class string) {
