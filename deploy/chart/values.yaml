@@ -6,17 +6,18 @@ lifecycle:
   # Namespaces whose objects may keep a joining node closed, or delay a drain. The release's own always may.
   namespaces: []
   # The namespace of the Leases that count nodes out of service. It is the release's own by default. Give every release in a cluster the same one.
-  # A termination handler whose QUEUE_URL comes from extraEnv, or refers to a variable, may still change any Lease in the release's namespace.
+  # If the termination handler's QUEUE_URL comes from extraEnv, or refers to a variable, the chart can't work out the name of the handler's own Lease.
+  # The handler then gets the right to change any Lease in the release's namespace, whatever you set here.
   leaseNamespace: ""
 
 # Confines each node agent's writes to its own node's objects. See docs/concepts/security.md.
 admissionPolicy:
   # Install the ValidatingAdmissionPolicies.
   enabled: true
-  # What a write outside those bounds meets. [Warn, Audit] lets it through, for a trial.
+  # What happens when an agent writes to another node's object. For a trial, [Warn, Audit] allows the write and reports it.
   validationActions: [Deny]
 
-# Objects for the Prometheus operator and Grafana. See docs/guides/install.md.
+# Objects for the Prometheus operator and Grafana. See docs/guides/monitor.md.
 monitoring:
   # Make monitors and alert rules, if the cluster has their CRDs. The operator makes those of its agents regardless.
   enabled: true
@@ -183,7 +184,7 @@ classes: []
 
 # From here to nth, the values are the static provisioner's alone, under its own chart's value names.
 
-# The static provisioner's image, if it is not diskmaker.image. The replaced provisioner's image gives diskmaker.image too.
+# The static provisioner's image, if it is not diskmaker.image. If you name the old provisioner's image here, the chart uses diskmaker.image instead.
 image: ""
 # When to pull the static provisioner's image. Empty is IfNotPresent.
 imagePullPolicy: ""
@@ -326,14 +327,14 @@ nth:
   cordonOnlyWithLocalVolumes: true
   # ignore, cordon or drain. Empty drains in queue mode, and follows the enableRebalance switches in IMDS mode.
   rebalanceAction: ""
-  # A notice that can wait does so while this many nodes are out of service. A percentage counts as at least 1.
+  # While this many nodes are out of service, the handler acts only on urgent notices. A percentage counts as at least 1.
   maxUnavailable: 10%
   # Begin this long before scheduled maintenance. 0 begins at once.
   # Stops and retirements mean failing hardware, and ignore this.
   maintenanceLeadTimeSeconds: 0
   # Wait this long between the cordon and the first eviction.
   loadBalancerDelaySeconds: 0
-  # How long the DaemonJobs before a drain, and those after it, get while there is no deadline. See docs/concepts/nodes.md.
+  # How long the DaemonJobs before a drain, and those after it, get while there is no deadline. See docs/concepts/termination.md.
   # If IAM does not allow DescribeLifecycleHooks, a terminate hook's deadline is unknown, so keep this well below the hook's timeout.
   terminationJobTimeoutSeconds: 300
   # Delete a pod that its disruption budget holds, just in time for its grace period.

@@ -81,8 +81,8 @@ type DaemonJobSpec struct {
 	// Paused keeps new pods from starting. Running ones finish.
 	// A paused gate keeps joining nodes waiting, and a paused hook keeps its Maintenance waiting.
 	Paused bool `json:"paused,omitempty"`
-	// BackoffLimit is how often a node is retried. The default is 3, but there is no limit
-	// if restartPolicy is absent or Always and none of disruptive, parallelism, canary, maxFailedNodes, onTermination and onMaintenance is set.
+	// BackoffLimit is how often a node is retried. By default, a job is retried for ever, as the original DaemonJob's were.
+	// The default is 3 instead if restartPolicy is Never or OnFailure, or if the job has disruptive, parallelism, canary, maxFailedNodes, onTermination or onMaintenance.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	BackoffLimit *int32 `json:"backoffLimit,omitempty"`

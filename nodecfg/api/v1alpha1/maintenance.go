@@ -68,7 +68,7 @@ type MaintenanceSpec struct {
 	// It spares nodecfg's controller, and DaemonJob's if a job hooks in, since they may have no other node to go to.
 	Drain DrainOptions `json:"drain,omitzero"`
 	// Reboot, if set, reboots each node after its drain. {} takes the defaults.
-	// The node must return Ready with a new boot ID. A request names the boot that it ends, so no node is rebooted twice.
+	// The node must return Ready with a new boot ID. The agent reboots it only once, even if the agent restarts.
 	Reboot *Reboot `json:"reboot,omitempty"`
 	// RequiredJobs names DaemonJobs, as NAME or NAMESPACE/NAME, that must exist and hook into this Maintenance before any node starts.
 	// +kubebuilder:validation:MaxItems=100
@@ -85,7 +85,7 @@ type MaintenanceSpec struct {
 	Paused bool `json:"paused,omitempty"`
 	// DryRun leaves the nodes as they are, and shows their order in the status.
 	DryRun bool `json:"dryRun,omitempty"`
-	// Retry, given any other number, ends a halt and tries the step that failed again.
+	// Retry is a number that you change to end a halt. The step that failed is then tried again.
 	Retry int32 `json:"retry,omitempty"`
 }
 

@@ -64,7 +64,7 @@ type NodeConfigSpec struct {
 	//
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 2147483647 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be 1 or more, or a percentage from 1% to 100%"
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
-	// SoakSeconds is how long a change runs on a first node, and on the first with each workload that is pinned to it, before it goes further.
+	// SoakSeconds is how long a change runs on one node before other nodes get it. The trial is repeated for each workload that has pinned pods.
 	// Later nodes are watched for as long, while the rollout goes on. The default is 60, which is long enough for Kubernetes to notice a dead node.
 	// 0 turns the soak off. A first node that was drained stays cordoned through its soak, since its rollback needs an empty node too.
 	// +kubebuilder:validation:Minimum=0
@@ -74,7 +74,7 @@ type NodeConfigSpec struct {
 	Paused bool `json:"paused,omitempty"`
 	// DryRun leaves the nodes as they are, and has each report its diff.
 	DryRun bool `json:"dryRun,omitempty"`
-	// Retry, given any other number, tries again the settings that a node has rolled back or refused.
+	// Retry is a number that you change to try again the settings that a node has rolled back or refused.
 	Retry int32 `json:"retry,omitempty"`
 
 	Settings `json:",inline"`

@@ -12,7 +12,7 @@ type Settings struct {
 	// patch, in which false, null and absent all differ.
 	Kubelet *runtime.RawExtension `json:"kubelet,omitempty"`
 	// KubeletUnset names settings to remove from the node's own kubelet configuration, such as evictionHard.nodefs.available.
-	// It does what a null under kubelet does, which kubectl apply drops.
+	// A null under kubelet has the same effect, but kubectl apply removes nulls from a manifest.
 	KubeletUnset []string `json:"kubeletUnset,omitempty"`
 	// AddConfigDir lets the agent give --config-dir to a kubelet that lacks it, through a systemd drop-in.
 	// The drop-in is /etc/systemd/system/kubelet.service.d/zz-nodekit.conf. It repeats the unit's ExecStart, and the agent keeps it up to date. If

@@ -166,7 +166,7 @@ func (d *draft) table() []setting {
 		text("UPTIME_FROM_FILE", &m.UptimeFile, "IMDS mode: recognise a reboot by this file, and not /proc/uptime"),
 
 		seconds("POD_TERMINATION_GRACE_PERIOD", &d.Rules.Grace, -year, year, "each pod's grace period; negative for its own").formerly("GRACE_PERIOD"),
-		seconds("NODE_TERMINATION_GRACE_PERIOD", &p.Timeout, 0, year, "when a drain fails, not counting its jobs; 0 for never"),
+		seconds("NODE_TERMINATION_GRACE_PERIOD", &p.Timeout, 0, year, "how long a drain may take, not counting its jobs; 0 for no limit. In IMDS mode, a spot drain begins this long before the deadline"),
 		boolean("IGNORE_DAEMON_SETS", &d.Rules.IgnoreDaemonSets, "leave DaemonSets' pods; if false they fail the drain"),
 		boolean("DELETE_LOCAL_DATA", &d.Rules.DeleteEmptyDirs, "evict pods with emptyDir volumes; if false they fail the drain"),
 		boolean("DELETE_BLOCKED_PODS", &d.Rules.DeleteBlocked, "delete a pod that its disruption budget holds, just in time for its grace period"),

@@ -167,7 +167,11 @@ func (s *schema) typeName() string {
 
 // meaning is the description, then what the API server enforces.
 func (s *schema) meaning() string {
-	sentences := []string{prose(s.Description)}
+	var sentences []string
+	// A field with no comment of its own gets that of its Go type, which for a UID tells users nothing.
+	if !strings.HasPrefix(strings.TrimSpace(s.Description), "UID is a type") {
+		sentences = append(sentences, prose(s.Description))
+	}
 	add := func(format, value string) {
 		if value != "" {
 			sentences = append(sentences, fmt.Sprintf(format, value))

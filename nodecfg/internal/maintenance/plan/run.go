@@ -169,7 +169,10 @@ func (n *node) drain(m *maintenance) (waiting string) {
 	}
 	n.plan.Drains = append(n.plan.Drains, drain)
 	if !report.Empty {
-		return "draining the node: " + cmp.Or(report.WaitingFor, "its pods are being listed")
+		if report.WaitingFor == "" {
+			return "looking for pods to evict"
+		}
+		return "draining the node: " + report.WaitingFor
 	}
 	return waiting
 }

@@ -110,7 +110,11 @@ func (c *Cluster) Choose(ctx context.Context, w *Workload, spec move.VolumeMoveS
 			return choice, nil
 		}
 	}
-	return Choice{Refusal: "no free volume fits: " + wording.List(faults, "; ", 4)}, nil
+	refusal := "no free volume fits: " + wording.List(faults, "; ", 4)
+	if spec.TargetNode == "" && spec.TargetVolume == "" && len(nodes) < len(c.Nodes) {
+		refusal += "; and no other node has a free volume of the class " + w.Source.Spec.StorageClassName
+	}
+	return Choice{Refusal: refusal}, nil
 }
 
 // Recheck says why the workload's pods could not run on a node now, or gives "".

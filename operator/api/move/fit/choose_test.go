@@ -77,6 +77,7 @@ func TestPreferences(t *testing.T) {
 		"the next node if the best won't do":  {"c1", func(s *scene) { s.volume("c1", "10Gi"); s.b.Spec.Unschedulable = true }},
 		"a busy node is waited for":           {"", func(s *scene) { s.busy = "b" }},
 		"the named node":                      {"c1", func(s *scene) { s.volume("c1", "10Gi"); s.spec.TargetNode = "c" }},
+		"nodes that have nothing free":        {"no other node has a free volume of the class fast", func(s *scene) { s.target.Spec.Capacity = amount(corev1.ResourceStorage, "1Mi") }},
 		"a named node with nothing free":      {"no free volume on c", func(s *scene) { s.spec.TargetNode = "c" }},
 		"a named node that does not exist":    {"no Node d", func(s *scene) { s.spec.TargetNode = "d" }},
 		"the named volume":                    {"b2", func(s *scene) { s.spec.TargetVolume = s.volume("b2", "20Gi").Name }},

@@ -163,17 +163,11 @@ func (j judge) advance(v *verdict, cause Cause) {
 	}
 }
 
-// GracePeriod returns how long a class's lost volumes wait for their node. It reports false if they are never released.
-func GracePeriod(class *storagev1.StorageClass) (_ time.Duration, valid bool) {
-	grace, err := time.ParseDuration(strings.TrimSpace(class.Annotations[volumekeys.LostAfterAnnotation]))
-	return grace, err == nil && grace >= 0
-}
-
 func readGracePeriods(classes []storagev1.StorageClass) (gracePeriods map[string]time.Duration, malformed []*storagev1.StorageClass) {
 	gracePeriods = map[string]time.Duration{}
 	for i := range classes {
 		_, optedIn := classes[i].Annotations[volumekeys.LostAfterAnnotation]
-		if grace, valid := GracePeriod(&classes[i]); valid {
+		if grace, valid := volumekeys.GracePeriod(classes[i].Annotations); valid {
 			gracePeriods[classes[i].Name] = grace
 		} else if optedIn {
 			malformed = append(malformed, &classes[i])

@@ -23,12 +23,13 @@ func (a *app) decide(command *cobra.Command, sample string, propose func(context
   # See what is at stake, and answer a question to go ahead.
   kubectl nodekit %[1]s
 
-  # In a script, read the code after "Hold", and decide about just that hold.
+  # In a script, take the code after "Hold" from a dry run. With that code,
+  # the command acts only if the disk's state is still the same.
   kubectl nodekit %[1]s --dry-run=client
   kubectl nodekit %[1]s --hold 5d41402a --yes`, sample)
 	command.Flags().BoolVar(&yes, "yes", false, "Go ahead without asking")
 	dry.addTo(command, clientDryRun, dryRunUsage)
-	command.Flags().StringVar(&hold, "hold", "", "Refuse unless the hold is still this `code`")
+	command.Flags().StringVar(&hold, "hold", "", "Refuse unless the disk's state still has this `code`, which a dry run prints")
 	return a.leaf(command, func(ctx context.Context, c *cluster.Cluster, args []string) error {
 		p, err := propose(ctx, c, args)
 		if err != nil {

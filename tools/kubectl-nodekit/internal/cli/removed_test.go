@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cli"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/restore"
 )
@@ -53,4 +55,18 @@ func TestRestoreSeesADecisionThatIsObeyedAndRemovedWhileItReads(t *testing.T) {
 	if got := outcome(); got.Outcome != restore.Refused {
 		t.Errorf("while its disk is cleaned the claim is %s: %s", got.Outcome, got.Message)
 	}
+}
+
+func TestAHeldVolumeWithNoPVShowsItsClaimAndHowToRestoreIt(t *testing.T) {
+	borrowNodeWithAgent(t, "holding")
+	report := borrowReport(t, "holding", "local-pv-kept", "Held")
+	hold := func(tenant string) {
+		must(t, admin.Patch(t.Context(), report, jsonPatch(fmt.Sprintf(`[{"op": "replace", "path": "/status/volumes/0", "value": {
+  "name": "local-pv-kept", "owner": {}, "device": "/dev/sdb", "state": "Held", "hold": "aa11", "problem": {"code": "Held", "message": %q}%s}}]`, heldBecause("kept", "its PV vanished"), tenant))))
+	}
+	hold(`, "tenant": {"namespace": "shop", "name": "kept", "uid": "old", "path": "/mnt/a", "capacity": 1073741824}`)
+	expect(t, "disks holding --held", cli.Fine, "local-pv-kept +shop/kept")
+	expect(t, "explain pv local-pv-kept", cli.Found, "volume restore -n shop kept", "volume wipe local-pv-kept")
+	hold("")
+	expect(t, "explain pv local-pv-kept", cli.Found, "!volume restore", "volume wipe local-pv-kept")
 }

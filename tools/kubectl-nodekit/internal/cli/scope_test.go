@@ -158,7 +158,7 @@ func TestANamedNodeHasTheRowsThatTheWholeTableGivesIt(t *testing.T) {
 		}
 	}
 	expect(t, "status ip-1", cli.Failed, `no node "ip-1"`)
-	expect(t, "explain node ip-1.internal", cli.Found, "5 volumes in order")
+	expect(t, "explain node ip-1.internal", cli.Found, "5 volumes in good order")
 	expect(t, "explain pv by-no-label", cli.Found, "on node ip-1.internal", "!lost")
 	expect(t, "explain pv moved", cli.Fine, "on node renamed", "being cleaned")
 }

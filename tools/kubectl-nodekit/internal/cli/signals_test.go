@@ -78,14 +78,14 @@ func TestNothingIsFalselyGreen(t *testing.T) {
 	expectWell := func(t *testing.T) {
 		t.Helper()
 		expect(t, "doctor", cli.Fine, "Found no problems", "No disk or volume has a problem")
-		expect(t, "explain node a", cli.Fine, "1 volume in order")
+		expect(t, "explain node a", cli.Fine, "1 volume in good order")
 		expect(t, "explain pod db", cli.Fine, "It is Ready")
 		expect(t, "capacity", cli.Fine, "![Ss]tale")
 	}
 	expectStale := func(t *testing.T) {
 		t.Helper()
 		for _, line := range []string{"explain node a", "explain pv pv-a", "explain pvc data", "explain pod db", "doctor"} {
-			expect(t, line, cli.Found, "has no Ready pod", "stale", "!volumes? in order")
+			expect(t, line, cli.Found, "has no Ready pod", "stale", "!in good order")
 		}
 		for _, line := range []string{"status", "status a", "disks", "disks a"} {
 			expect(t, line, cli.Fine, "^a .*[Ss]tale")
@@ -138,7 +138,7 @@ func TestNothingIsFalselyGreen(t *testing.T) {
 			return exit != cli.Failed
 		})
 		expect(t, "explain pv pv-a --as reader", cli.Incomplete, "may not list pods")
-		expect(t, "explain node a --as reader", cli.Incomplete, "present state is unknown", "!in order")
+		expect(t, "explain node a --as reader", cli.Incomplete, "present state is unknown", "!in order", "!in good order")
 	})
 	t.Run("a node under pressure", func(t *testing.T) {
 		for _, condition := range []string{"PIDPressure", "MemoryPressure", "DiskPressure", "NetworkUnavailable"} {

@@ -45,7 +45,7 @@ type Disk struct {
 	// Volume is the name that its PV has, had or will have.
 	Volume string `json:"volume,omitempty"`
 	Class  string `json:"storageClass,omitempty"`
-	// Claim is NAMESPACE/NAME. A Released PV still names its last.
+	// Claim is NAMESPACE/NAME. A Released PV still names its last, and so may the report of a held volume.
 	Claim string `json:"claim,omitempty"`
 	// Reasons say why it is unused, or what is wrong with its volume.
 	Reasons  []report.Reason  `json:"reasons,omitempty"`
@@ -188,6 +188,9 @@ func fromReport(r *report.NodeStorage, pvs map[string]*corev1.PersistentVolume) 
 		d.Device, d.SizeBytes, d.Class = v.Device, cmp.Or(device.Size, d.SizeBytes), cmp.Or(d.Class, v.StorageClass)
 		d.Hold, d.Progress, d.Reasons, d.Reported = v.Hold, v.Progress, nil, true
 		d.Tenant, d.CleanDue = v.Tenant, d.State == Cleaning
+		if d.PV == nil && v.Tenant != nil {
+			d.Claim = v.Tenant.Namespace + "/" + v.Tenant.Name
+		}
 		if v.Problem != nil {
 			d.Reasons = []report.Reason{*v.Problem}
 		}

@@ -35,7 +35,7 @@ func Print(s screen.Screen, snapshot *cluster.Snapshot, disks []Disk, wide bool)
 		if d.SizeBytes > 0 {
 			size = phrase.Size(d.SizeBytes)
 		}
-		if d.Volume != "" && d.PV == nil && !snapshot.Volumes.Known() {
+		if claim == "" && d.Volume != "" && d.PV == nil && !snapshot.Volumes.Known() {
 			claim = screen.Unknown
 		}
 		if d.HasProblem() {

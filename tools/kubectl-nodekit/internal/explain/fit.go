@@ -51,7 +51,7 @@ func (q claimInquiry) misfit(m mismatch, pvs []*corev1.PersistentVolume) finding
 	const again = "Create the claim again "
 	spec, first := &q.claim.Spec, pvs[0]
 	say := func(format string, args ...any) finding.Finding {
-		return finding.New(finding.Problem, string(m), "It can't use %s: "+format, append([]any{phrase.Count(len(pvs), "free PV")}, args...)...)
+		return finding.New(finding.Problem, string(m), "It does not fit %s: "+format, append([]any{phrase.Count(len(pvs), "free PV")}, args...)...)
 	}
 	switch m {
 	case tooSmall:

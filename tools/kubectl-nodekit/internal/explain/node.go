@@ -248,7 +248,7 @@ func (q *inquiry) storage(node *corev1.Node) {
 	case stale != "" || q.AgentsGap != nil:
 		q.add(finding.New(finding.Note, "VolumesUnwatched", "It has %s whose present state is unknown.", phrase.Count(len(healthy), "volume")).With(healthy...))
 	default:
-		q.add(finding.New(finding.OK, "Volumes", "It has %s in order.", phrase.Count(len(healthy), "volume")).With(healthy...))
+		q.add(finding.New(finding.OK, "Volumes", "It has %s in good order.", phrase.Count(len(healthy), "volume")).With(healthy...))
 	}
 	if unused != nil {
 		q.add(finding.New(finding.Note, "DisksUnused", "It has %s.", phrase.Count(len(unused), "unused disk")).With(unused...))

@@ -138,6 +138,11 @@ func (q *inquiry) volumeProblem(d *disks.Disk) {
 			f.Severity = finding.Problem
 		}
 		var effects, commands []string
+		// The agent names a tenant only if the data is whole, and is certainly that claim's.
+		if d.PV == nil && d.Tenant != nil {
+			effects = []string{fmt.Sprintf("`restore` would give the data back to the claim %s.", d.Claim)}
+			commands = []string{phrase.Nodekit("volume", "restore", "-n", d.Tenant.Namespace, d.Tenant.Name)}
+		}
 		for _, offer := range offers {
 			effects, commands = append(effects, fmt.Sprintf("`%s` would %s.", offer.Word, offer.Effect)), append(commands, offer.Command())
 		}
@@ -148,7 +153,7 @@ func (q *inquiry) volumeProblem(d *disks.Disk) {
 	case d.State == disks.Held:
 		q.add(finding.New(finding.Waiting, "Held", "Volume %s is held, and its agent offers no decision at the moment.", d.Volume))
 	case d.State == disks.Cleaning:
-		q.add(finding.New(finding.Waiting, "Cleaning", "Volume %s is being cleaned (%s), and is then offered again.", d.Volume, cmp.Or(d.Why(q.Now, true), "no progress is reported yet")))
+		q.add(finding.New(finding.Waiting, "Cleaning", "Volume %s is being cleaned (%s).", d.Volume, cmp.Or(d.Why(q.Now, true), "no progress is reported yet")))
 	case d.State == disks.Pending:
 		q.add(finding.New(finding.Waiting, "Publishing", "Volume %s is clean, and waits for its next PV.", d.Volume))
 	}
@@ -175,10 +180,10 @@ func (q *inquiry) phase(pv *corev1.PersistentVolume, d *disks.Disk) {
 		q.add(finding.New(finding.Waiting, "Finalizers", "It waits for its node's agent to record its end (%s).", strings.Join(pv.Finalizers, ", ")).
 			Do("If this lasts, check that the agent runs.", podsOn(d.Node)))
 	case d.State == disks.Released && policy == corev1.PersistentVolumeReclaimDelete && !d.Blocked():
-		q.add(finding.New(finding.Waiting, "Released", "Its claim %s is gone. The agent cleans the disk, then makes a new PV. Removing the claimRef does not stop that.", d.Claim).
-			Do("If no clean begins, check that the agent runs.", podsOn(d.Node)))
+		q.add(finding.New(finding.Waiting, "Released", "It no longer belongs to the claim %s, and its disk is about to be cleaned.", d.Claim).
+			Do("If this lasts, check that the agent runs.", podsOn(d.Node)))
 	case d.State == disks.Released && !d.Blocked():
-		f := finding.New(finding.Problem, "Retained", "Its claim %s is gone, and the policy %s keeps the data.", d.Claim, policy)
+		f := finding.New(finding.Problem, "Retained", "It no longer belongs to the claim %s, and the policy %s keeps the data.", d.Claim, policy)
 		keep := "`" + restoreCommand(pv) + "` gives the data back to that claim. For another claim, create it with this PV as its volumeName, and explain it. "
 		if d.Hold == "" {
 			q.add(f.Do(keep + "To have it cleaned, set the policy to Delete."))

@@ -53,7 +53,7 @@ func (p Proposal) printClaim(fact func(label, value string)) {
 		}
 	case d.Tenant != nil:
 		fact("PV", "none")
-		fact("Claim", d.Tenant.Namespace+"/"+d.Tenant.Name)
+		fact("Claim", d.Claim)
 	default:
 		fact("PV", "none, so its last claim is unknown")
 	}

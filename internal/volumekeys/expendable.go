@@ -7,11 +7,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// AllowsScaleDown reports whether a StorageClass with these annotations lets autoscalers remove its volumes' nodes.
-// A grace period that can't be read is no consent, as nothing is released under it either.
-func AllowsScaleDown(annotations map[string]string) bool {
+// GracePeriod returns how long the lost volumes of a StorageClass with these annotations wait for their node. It reports false if they are never released.
+func GracePeriod(annotations map[string]string) (_ time.Duration, valid bool) {
 	grace, err := time.ParseDuration(strings.TrimSpace(annotations[LostAfterAnnotation]))
-	return err == nil && grace >= 0 || annotations[AllowScaleDownAnnotation] == "true"
+	return grace, err == nil && grace >= 0
+}
+
+// AllowsScaleDown reports whether a StorageClass with these annotations lets autoscalers remove its volumes' nodes.
+func AllowsScaleDown(annotations map[string]string) bool {
+	_, released := GracePeriod(annotations)
+	return released || annotations[AllowScaleDownAnnotation] == "true"
 }
 
 // WithHolder puts a name in the list that a HeldByAnnotation has, or takes it out.
