@@ -21,7 +21,6 @@ import (
 	reportv1alpha1 "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 	"nodekit.dev/nodekit/operator/internal/inventory"
 	"nodekit.dev/nodekit/operator/internal/storage/agents"
-	"nodekit.dev/nodekit/operator/internal/storage/lostvolume"
 )
 
 // stranded is the stage of a lost claim that has no release under way.
@@ -103,7 +102,7 @@ func (c *Controller) willRelease(v *inventory.View, pv *corev1.PersistentVolume)
 	if !c.Releases || class == nil {
 		return false
 	}
-	_, valid := lostvolume.GracePeriod(class)
+	_, valid := volumekeys.GracePeriod(class.Annotations)
 	return valid
 }
 
