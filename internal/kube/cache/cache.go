@@ -31,6 +31,8 @@ type Cache[T Object] struct {
 	mu      sync.Mutex
 	objects map[string]T
 	indexed map[string]map[string]T
+	// snapshot is a copy of objects, or nil if none has been asked for since they changed.
+	snapshot map[string]T
 	// seen is the resource version up to which the API server has reported everything.
 	seen string
 	// watched is the same for the watch alone, which Relist may overtake.
@@ -145,6 +147,16 @@ func (c *Cache[T]) ByName() map[string]T {
 	return byName
 }
 
+// Snapshot is ByName for objects that have no namespace, and reads none of them. Callers share the map, and must not change it.
+func (c *Cache[T]) Snapshot() map[string]T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.snapshot == nil {
+		c.snapshot = maps.Clone(c.objects)
+	}
+	return c.snapshot
+}
+
 // Len is the number of objects.
 func (c *Cache[T]) Len() int {
 	c.mu.Lock()
@@ -238,7 +250,7 @@ func (c *Cache[T]) store(object T) {
 	if found {
 		c.unindex(before)
 	}
-	c.objects[key] = object
+	c.objects[key], c.snapshot = object, nil
 	if c.Index != nil {
 		index := c.Index(object)
 		if c.indexed[index] == nil {
@@ -246,8 +258,14 @@ func (c *Cache[T]) store(object T) {
 		}
 		c.indexed[index][key] = object
 	}
-	if c.Changed != nil && (!found || c.Unfiltered || Differ(before, object)) {
+	switch {
+	case c.Changed == nil:
+	case !found || c.Unfiltered || Differ(before, object):
 		c.Changed(before, object)
+	case any(before) != any(object):
+		// A planner that nothing wakes still holds the earlier version. These maps are most of a Node, so the two share them.
+		object.SetLabels(before.GetLabels())
+		object.SetAnnotations(before.GetAnnotations())
 	}
 }
 
@@ -258,6 +276,7 @@ func (c *Cache[T]) drop(object T) {
 	}
 	c.unindex(kept)
 	delete(c.objects, keyOf(kept))
+	c.snapshot = nil
 	if c.Changed != nil {
 		c.Changed(kept, *new(T))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/url"
+	"reflect"
 	"strconv"
 	"sync"
 	"syscall"
@@ -128,6 +129,30 @@ func TestRelistFindsARestoreThatTheWatchIsSilentAbout(t *testing.T) {
 	expect("61")
 	if restarts != 1 {
 		t.Errorf("the watch was restarted %d times", restarts)
+	}
+}
+
+func TestASnapshotIsCurrentAndThenNeverChanges(t *testing.T) {
+	c, _ := versions(t)
+	empty := c.Snapshot()
+	c.put(at("1"))
+	full := c.Snapshot()
+	c.remove(at("2"))
+	if len(empty) != 0 || full["a"] == nil || len(c.Snapshot()) != 0 {
+		t.Errorf("got %v, then %v, and then %v", empty, full, c.Snapshot())
+	}
+}
+
+func TestVersionsThatDoNotDifferShareTheirLabels(t *testing.T) {
+	c, expect := versions(t)
+	c.Changed = func(_, _ *corev1.Node) {}
+	first, second := at("1"), at("2")
+	first.Labels, second.Labels = map[string]string{"a": "b"}, map[string]string{"a": "b"}
+	c.put(first)
+	c.put(second)
+	expect("2")
+	if reflect.ValueOf(first.Labels).Pointer() != reflect.ValueOf(c.Get("", "a").Labels).Pointer() {
+		t.Error("each version has its own")
 	}
 }
 
