@@ -38,6 +38,8 @@ type Options struct {
 	Namespace string
 	// Nodes must keep what KeepNodeFields keeps, and have listed before the first Sync.
 	Nodes *cache.Cache[*corev1.Node]
+	// NodesIndexed says that their Index is IndexNode.
+	NodesIndexed bool
 	// Changed is told of each slot that comes, changes or goes. It must not block, or call the Ledger.
 	Changed func(*Slot)
 	// Clock is the real one if it is nil.
@@ -63,6 +65,8 @@ type Ledger struct {
 	clock  clock.PassiveClock
 	nodes  *cache.Cache[*corev1.Node]
 	leases *cache.Cache[*coordinationv1.Lease]
+
+	nodesIndexed bool
 
 	// slots mirrors leases, so that each version of a record is decoded once.
 	slotsMutex sync.Mutex
@@ -96,7 +100,7 @@ func Start(ctx context.Context, o Options) (*Ledger, error) {
 // open follows the slots, and notifies recovery of each change.
 func open(ctx context.Context, o Options, recovery loop.Trigger) (*Ledger, error) {
 	l := &Ledger{
-		client: o.Client, api: o.Client.CoordinationV1().Leases(o.Namespace), clock: o.Clock, nodes: o.Nodes,
+		client: o.Client, api: o.Client.CoordinationV1().Leases(o.Namespace), clock: o.Clock, nodes: o.Nodes, nodesIndexed: o.NodesIndexed,
 		slots: Slots{}, grants: map[types.UID]grant{}, refusals: map[types.UID]refusal{}, undated: map[Holder]map[types.UID]time.Time{},
 	}
 	if l.clock == nil {

@@ -174,7 +174,8 @@ func (w *world) options(config *rest.Config) Options {
 			*node = kept
 		},
 	})
-	return Options{Client: kubernetes.NewForConfigOrDie(config), Namespace: w.ns, Nodes: nodes.Start(w.Context()), Changed: func(*Slot) {}, Clock: w.clock}
+	nodes.Index = IndexNode
+	return Options{Client: kubernetes.NewForConfigOrDie(config), Namespace: w.ns, Nodes: nodes.Start(w.Context()), NodesIndexed: true, Changed: func(*Slot) {}, Clock: w.clock}
 }
 
 // catchUp stands for the time in which watches deliver, and in which what was read of workloads grows old.

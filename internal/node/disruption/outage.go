@@ -109,6 +109,8 @@ type Blocker struct {
 	Message string
 	// Since is when the wait last moved.
 	Since time.Time
+	// LimitReached is set if what is in the way is a Limit.
+	LimitReached bool
 }
 
 // StallsAt is when the wait comes to need a person.
@@ -142,7 +144,7 @@ func (c *Count) Blocker(r Request, idle bool) Blocker {
 	case Leaving(node):
 		return Blocker{Message: node.Name + " is being emptied for termination"}
 	case slot != nil && slot.Active():
-		return Blocker{node.Name + " is held by " + slot.Holder.String(), slot.Since}
+		return Blocker{Message: node.Name + " is held by " + slot.Holder.String(), Since: slot.Since}
 	}
 	return c.OverLimit(r, idle, slot != nil && slot.PodsDown)
 }
@@ -196,6 +198,7 @@ func (l *Limit) blocker(outages []Outage) (b Blocker) {
 	if len(outages) < l.Max {
 		return Blocker{}
 	}
+	b.LimitReached = true
 	var causes []string
 	for _, o := range outages {
 		causes = append(causes, o.Message)

@@ -115,7 +115,7 @@ func (r *reader) replicasDown(ctx context.Context, node *corev1.Node, p Pod, bud
 			// These are taken from the slot, since an evicted pod may not exist at present.
 			for _, other := range slot.Before.Pods {
 				if p.sibling(other) {
-					down[other.Name] = Blocker{other.Name + " is on a node that is out of service, as " + o.Message, o.Since}
+					down[other.Name] = Blocker{Message: other.Name + " is on a node that is out of service, as " + o.Message, Since: o.Since}
 				}
 			}
 		}
@@ -140,9 +140,9 @@ func (r *reader) replicasDown(ctx context.Context, node *corev1.Node, p Pod, bud
 			return nil, err
 		case ignored:
 		case onOutage:
-			down[pod.Name] = Blocker{pod.Name + " is on a node that is out of service, as " + o.Message, o.Since}
+			down[pod.Name] = Blocker{Message: pod.Name + " is on a node that is out of service, as " + o.Message, Since: o.Since}
 		default:
-			down[pod.Name] = Blocker{pod.Name + " is not Ready", readiness(pod).LastTransitionTime.Time}
+			down[pod.Name] = Blocker{Message: pod.Name + " is not Ready", Since: readiness(pod).LastTransitionTime.Time}
 		}
 	}
 	missing, err := r.missingReplicas(ctx, p, pods)

@@ -85,7 +85,7 @@ type round struct {
 	*Ledger
 	scope    Holder
 	now      time.Time
-	all      []*corev1.Node
+	listed   []*corev1.Node
 	excluded []*corev1.Node
 	count    *Count
 	again    time.Duration
@@ -185,8 +185,8 @@ func (r *round) release(ctx context.Context, slot *Slot) error {
 }
 
 func (r *round) prepare() {
-	r.all = r.nodes.List()
-	r.excluded = excludedOf(r.all)
+	r.listed = r.listNodes()
+	r.excluded = excludedOf(r.listed)
 	maps.DeleteFunc(r.grants, func(_ types.UID, g grant) bool { return r.now.Sub(g.at) > memory })
 	maps.DeleteFunc(r.refusals, func(_ types.UID, f refusal) bool { return r.now.Sub(f.at) > memory })
 	if r.recent == nil || r.now.Sub(r.recentAt) >= workloadPoll {
@@ -196,7 +196,7 @@ func (r *round) prepare() {
 }
 
 func (r *round) newCount(slots Slots) *Count {
-	c := NewCount(r.all, slots)
+	c := NewCount(r.withNodesOf(slots, r.listed), slots)
 	seen := map[types.UID]time.Time{}
 	for i, o := range c.Outages {
 		seen[o.Node.UID] = cmp.Or(r.firstSeen[o.Node.UID], r.now)

@@ -352,6 +352,15 @@ func TestDeletedNodeFreesItsSlot(t *testing.T) {
 	config.gets("n1")
 }
 
+func TestSlotCountsThoughItsRecordMisnamesTheNode(t *testing.T) {
+	w := newWorld(t, "n1", "n2")
+	job, config := w.start("Job", 1), w.start("Config", 1)
+	slot := *job.gets("n1")
+	slot.Node = "edited"
+	w.patch(slot.lease.DeepCopy(), fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, recordAnnotation, slot.toLease().Annotations[recordAnnotation]))
+	config.refused("n2", "n1 is held by Job")
+}
+
 func TestNodeThatIsDownMayBeCured(t *testing.T) {
 	w := newWorld(t, "n1", "n2")
 	w.set("n1", notReady)
