@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
 	"nodekit.dev/nodekit/internal/node/disruption"
@@ -93,7 +92,7 @@ func (p *Planner) Decide(w World) Plan {
 		}
 	}
 	configs := p.readConfigs(w.Configs)
-	round := &round{World: w, plan: &plan, nodes: map[string]*node{}}
+	round := &round{World: w, plan: &plan, nodes: make(map[string]*node, len(w.Nodes))}
 
 	// Every rollback and every node at work must be known before any node starts.
 	var nodes []*node
@@ -169,8 +168,13 @@ func (n *node) step() Step {
 // sameSpec tells revisions apart by ID, since comparing every node's settings would be most of a plan's cost.
 func sameSpec(a, b *v1alpha1.StateSpec) bool {
 	return idOf(a.Target) == idOf(b.Target) && idOf(a.Next) == idOf(b.Next) && idOf(a.DryRun) == idOf(b.DryRun) &&
-		a.Drained == b.Drained && a.Soak == b.Soak && slices.Equal(a.PodCIDRs, b.PodCIDRs) && equality.Semantic.DeepEqual(a.Progress, b.Progress) &&
+		a.Drained == b.Drained && a.Soak == b.Soak && slices.Equal(a.PodCIDRs, b.PodCIDRs) && sameProgress(&a.Progress, &b.Progress) &&
 		a.Record.Revision == b.Record.Revision && a.Record.Attempt == b.Record.Attempt && slices.Equal(a.Record.Rejections, b.Record.Rejections)
+}
+
+// sameProgress avoids reflection, which would be a quarter of a plan's cost.
+func sameProgress(a, b *v1alpha1.Progress) bool {
+	return a.Phase == b.Phase && a.Reason == b.Reason && a.Message == b.Message && a.Since.Equal(&b.Since) && slices.Equal(a.InEffect, b.InEffect)
 }
 
 func idOf(revision *v1alpha1.Revision) string {
