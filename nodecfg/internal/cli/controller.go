@@ -5,6 +5,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -45,6 +47,10 @@ func controllerCommand() *cobra.Command {
 			defer logging.Flush()
 			if pods.Namespace == "" || pods.Image == "" {
 				return errors.New("--namespace and --image are required; the chart's nodecfg.enabled=true runs the controller with them")
+			}
+			// The heap is mostly the cache, and the controller mostly waits, so memory is dearer than collections.
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50)
 			}
 			scheme, err := controller.Scheme()
 			if err != nil {
