@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -69,8 +68,7 @@ type controller struct {
 	states  *cache.Cache[*v1alpha1.NodeConfigState]
 	planner plan.Planner
 	drains  drains.Runner
-	// idle is set between passes, if the last one's plan was idle.
-	idle atomic.Bool
+	others  othersWork
 	// answers and soaking are from the last pass.
 	answers disruption.Answers
 	soaking []string
@@ -100,6 +98,7 @@ func Setup(mgr manager.Manager, o Options) error {
 		}
 	}
 	c := &controller{events: mgr.GetEventRecorder("nodecfg"), metrics: newMetrics(o.Metrics), registry: o.Metrics, trigger: loop.NewTrigger(), doubts: map[string]string{}}
+	c.others.trigger = c.trigger
 	config := rest.CopyConfig(mgr.GetConfig())
 	config.QPS = -1 // The number of requests in flight is bounded instead.
 	clientset, err := kubernetes.NewForConfig(config)
@@ -124,7 +123,9 @@ func (c *controller) Start(ctx context.Context) (err error) {
 	c.proxy = kubeproxy.Watch(ctx, c.client, c.trigger.Notify)
 	logging.From(ctx).Info("Watching NodeConfigs and Maintenances")
 	c.fleet, err = fleet.Start(ctx, c.fleetOptions, func(othersWork bool) {
-		if !othersWork || !c.idle.Load() {
+		if othersWork {
+			c.others.changed()
+		} else {
 			c.trigger.Notify()
 		}
 		c.maintenance.Notify()
@@ -140,13 +141,12 @@ func (c *controller) Start(ctx context.Context) (err error) {
 }
 
 func (c *controller) pass(ctx context.Context) (time.Duration, error) {
-	// A change during the pass may come too late for it, and so must start another.
-	c.idle.Store(false)
+	c.others.beginPass()
 	w := plan.World{
-		Now: time.Now(), Configs: c.configs.ByName(), States: c.states.ByName(), Nodes: c.fleet.Nodes.ByName(),
+		Now: time.Now(), Configs: c.configs.ByName(), States: c.states.Snapshot(), Nodes: c.fleet.Nodes.Snapshot(),
 		InDoubt: map[string]bool{}, WriteErrors: c.writeErrors, Drains: c.drains.Reports(), Slots: c.fleet.Ledger.Slots(), Answers: c.answers,
 	}
-	w.AgentsDown, w.Harm = c.fleet.AgentsDown(w.Nodes, w.Now), c.lookForHarm(ctx, w)
+	w.AgentsDown, w.Harm = c.fleet.AgentsDown(), c.lookForHarm(ctx, w)
 	for name, version := range c.doubts {
 		if state := w.States[name]; state != nil && state.ResourceVersion == version {
 			w.InDoubt[name] = true
@@ -162,7 +162,7 @@ func (c *controller) pass(ctx context.Context) (time.Duration, error) {
 	again, err := c.publish(ctx, p.Configs)
 	err = errors.Join(err, c.carryOut(ctx, w, p.Steps))
 	wait, syncErr := c.fleet.Sync(ctx, v1alpha1.NodeConfigKind, p.Requests, &c.answers, c.trigger.Notify)
-	c.idle.Store(p.Idle)
+	c.others.endPass(p.Idle)
 	return loop.Sooner(loop.Sooner(again, wait), loop.Until(p.Wake)), errors.Join(err, syncErr)
 }
 

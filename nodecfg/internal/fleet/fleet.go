@@ -2,12 +2,9 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,44 +38,33 @@ type Fleet struct {
 	Nodes  *cache.Cache[*corev1.Node]
 	Ledger *disruption.Ledger
 
-	agents     *cache.Cache[*corev1.Pod]
-	mutex      sync.Mutex
-	agentsDown map[string]time.Time
+	agents *agents
 }
 
 // Start returns once everything has been read. It calls changed after each change, until ctx ends.
 // othersWork is set if only a slot or a cordon has changed, and that is no NodeConfig's.
 func Start(ctx context.Context, o Options, changed func(othersWork bool)) (_ *Fleet, err error) {
-	f := &Fleet{Options: o, Nodes: cache.New(kube.Source(o.Client, &corev1.NodeList{}, stripNode))}
-	f.Nodes.Changed = func(before, after *corev1.Node) { changed(onlyOthersCordon(before, after)) }
+	f := &Fleet{Options: o, Nodes: cache.New(kube.Source(o.Client, &corev1.NodeList{}, stripNode)), agents: newAgents()}
+	f.Nodes.Index = disruption.IndexNode
+	f.Nodes.Changed = func(before, after *corev1.Node) {
+		f.agents.nodeChanged(before, after, time.Now())
+		changed(onlyOthersCordon(before, after))
+	}
 	f.Nodes.Start(ctx)
-	f.agents = cache.Start(ctx, kube.Source(o.Client, &corev1.PodList{}, stripAgent, client.InNamespace(o.Namespace), AgentLabels), func() { changed(false) })
+	pods := cache.New(kube.Source(o.Client, &corev1.PodList{}, stripAgent, client.InNamespace(o.Namespace), AgentLabels))
+	pods.Changed = func(before, after *corev1.Pod) {
+		f.agents.podChanged(before, after, time.Now())
+		changed(false)
+	}
+	pods.Start(ctx)
 	f.Ledger, err = disruption.Start(ctx, disruption.Options{
-		Client: o.Clientset, Namespace: o.LeaseNamespace, Nodes: f.Nodes,
+		Client: o.Clientset, Namespace: o.LeaseNamespace, Nodes: f.Nodes, NodesIndexed: true,
 		Changed: func(slot *disruption.Slot) { changed(slot.Holder.Kind != v1alpha1.NodeConfigKind) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	return f, cache.Await(ctx, f.agents.Listed())
-}
-
-// AgentsDown has the nodes that lack a Ready agent, and when this process first saw that.
-func (f *Fleet) AgentsDown(nodes map[string]*corev1.Node, now time.Time) map[string]time.Time {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	up := map[string]bool{}
-	for _, pod := range f.agents.List() {
-		up[pod.Spec.NodeName] = up[pod.Spec.NodeName] || len(pod.Status.Conditions) > 0
-	}
-	down := map[string]time.Time{}
-	for name := range nodes {
-		if !up[name] {
-			down[name] = cmp.Or(f.agentsDown[name], now)
-		}
-	}
-	f.agentsDown = down
-	return maps.Clone(down)
+	return f, cache.Await(ctx, pods.Listed())
 }
 
 // Sync asks for the slots of one kind of holder. It replaces answers, and calls changed if they are new.

@@ -75,6 +75,7 @@ type Controller struct {
 	writeErrors   fleet.WriteErrors
 	undated       map[types.UID]disruption.Blocker
 	placements    plan.Placements
+	memo          plan.Memo
 	statusWritten time.Time
 }
 
@@ -105,7 +106,7 @@ func (c *Controller) Run(ctx context.Context, f *fleet.Fleet) (err error) {
 
 func (c *Controller) pass(ctx context.Context) (time.Duration, error) {
 	w := c.observe()
-	p := plan.Decide(w)
+	p := plan.Decide(w, &c.memo)
 	c.undated, c.placements = p.Undated, p.Placements
 	c.drains.Keep(ctx, p.Drains)
 	c.metrics.describe(p.Summaries)
@@ -128,13 +129,11 @@ func (c *Controller) pass(ctx context.Context) (time.Duration, error) {
 
 func (c *Controller) observe() plan.World {
 	w := plan.World{
-		Now: time.Now(), Maintenances: c.maintenances.ByName(), States: c.states.ByName(), Nodes: c.fleet.Nodes.ByName(),
+		Now: time.Now(), Maintenances: c.maintenances.ByName(), States: c.states.Snapshot(), Nodes: c.fleet.Nodes.Snapshot(),
 		Slots: c.fleet.Ledger.Slots(), Answers: c.answers, Drains: c.drains.Reports(), Checks: c.checks, Undated: c.undated, JobResult: c.jobs.Result,
 		Sent: *c.sent.Load(), Placements: c.placements, WriteErrors: c.writeErrors,
 	}
-	if len(w.Maintenances)+len(w.States) > 0 {
-		w.AgentsDown = c.fleet.AgentsDown(w.Nodes, w.Now)
-	}
+	w.AgentsDown = c.fleet.AgentsDown()
 	for namespace, in := range c.jobs {
 		w.Jobs = append(w.Jobs, in.Jobs.List()...)
 		if !in.Jobs.HasListed() && !in.Jobs.Missing() {

@@ -5,21 +5,21 @@ import (
 	"testing"
 )
 
-// BenchmarkPass plans and counts while one node is at work, and all the others wait for their turn.
-func BenchmarkPass(b *testing.B) {
+// BenchmarkDecide plans while one node is at work, and all the others wait for their turn.
+func BenchmarkDecide(b *testing.B) {
 	for _, size := range []int{500, 5000} {
-		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			c := newCluster(b, "")
-			for i := range size {
-				c.addNode(fmt.Sprint("node-", i))
-			}
-			c.stuck.Insert("node-0")
-			c.apply("main", "")
-			c.says("main", "Running", "node-0 is at Draining")
-			b.ReportAllocs()
-			for b.Loop() {
-				c.control(func() bool { return false })
-			}
-		})
+		c := newQueue(b, size)
+		c.trustMemo = true
+		c.stuck.Insert(queued(0))
+		c.apply("main", "")
+		c.says("main", "Running", queued(0)+" is at Draining")
+		for name, memo := range map[string]func() *Memo{"first": func() *Memo { return &Memo{} }, "next": func() *Memo { return &c.memo }} {
+			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					Decide(c.World, memo())
+				}
+			})
+		}
 	}
 }

@@ -36,7 +36,10 @@ type cluster struct {
 	failer
 	World
 
-	uids int
+	memo Memo
+	// trustMemo spares a benchmark the check of each plan.
+	trustMemo bool
+	uids      int
 	// stuck drains never end, unwell workloads don't recover, and dead nodes don't return from a reboot. A deaf agent does nothing.
 	stuck, unwell, dead, deaf sets.Set[string]
 	// sentinels are those that are set. A reboot clears one, unless it is sticky.
@@ -125,7 +128,7 @@ func (c *cluster) result(job *djv1.DaemonJob, node *corev1.Node) *djv1alpha1.Dae
 
 // control carries out one plan, less the writes that fail, and tells whether there was anything to do.
 func (c *cluster) control(fails func() bool) (busy bool) {
-	p := Decide(c.World)
+	p := c.decide()
 	c.Undated, c.Placements = p.Undated, p.Placements
 	for _, s := range p.Summaries {
 		if m := s.Maintenance.DeepCopy(); !equality.Semantic.DeepEqual(m.Status, s.Status) && !fails() {
@@ -199,8 +202,11 @@ func (c *cluster) answer(name string) bool {
 	for _, s := range state.Spec.Sentinels {
 		state.Status.Sentinels = append(state.Status.Sentinels, v1alpha1.SentinelReport{ID: s.ID, BootID: node.Status.NodeInfo.BootID, Set: c.sentinels.Has(name)})
 	}
+	if slices.Equal(before, state.Status.Sentinels) {
+		return false
+	}
 	c.States[name] = state
-	return !slices.Equal(before, state.Status.Sentinels)
+	return true
 }
 
 // wait lets time pass, and then runs until nothing more happens.

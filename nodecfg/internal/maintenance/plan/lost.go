@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"nodekit.dev/nodekit/nodecfg/api/v1alpha1"
 )
@@ -31,7 +32,8 @@ func (p *planner) haltForLostNodes() {
 			check(m, at.Node, at.NodeUID, at.Step)
 		}
 	}
-	for name, state := range p.States {
+	for _, name := range sets.List(p.memo.orphans) {
+		state := p.States[name]
 		if run := state.Spec.Run; run != nil {
 			check(p.of(run), name, state.Spec.NodeUID, run.Step)
 		}

@@ -38,7 +38,9 @@ type maintenance struct {
 	// hooks are the jobs that hook into it.
 	hooks []hook
 	limit *disruption.Limit
-	tally tally
+	// limitReached is set once a limit has refused a node that is in service.
+	limitReached bool
+	tally        tally
 }
 
 func (p *planner) readMaintenances() {
@@ -120,9 +122,17 @@ func (m *maintenance) holder() disruption.Holder {
 	return disruption.Holder{Kind: v1alpha1.MaintenanceKind, Name: m.Name}
 }
 
+// standsStill tells whether no node may start, whatever the state of the nodes.
+func (m *maintenance) standsStill() bool {
+	return m.fault != "" || m.halt != nil || m.Spec.Paused || !m.opens.IsZero() && !m.Spec.DryRun
+}
+
+// allows tells whether spec.nodeNames leaves the node in.
+func (m *maintenance) allows(node string) bool { return len(m.names) == 0 || m.names.Has(node) }
+
 // matches tells whether the node counts against maxUnavailable.
 func (m *maintenance) matches(node *corev1.Node) bool {
-	return m.selector.Matches(labels.Set(node.Labels)) && (len(m.names) == 0 || m.names.Has(node.Name))
+	return m.allows(node.Name) && m.selector.Matches(labels.Set(node.Labels))
 }
 
 // selects leaves out of a single run the Nodes that are newer than it. One that registers again after its reboot is thus not rebooted twice.
@@ -130,11 +140,15 @@ func (m *maintenance) selects(node *corev1.Node) bool {
 	return m.matches(node) && (m.Spec.Sentinel != nil || !m.CreationTimestamp.Before(&node.CreationTimestamp))
 }
 
+func (m *maintenance) sizesLimit(node *corev1.Node) bool {
+	return m.matches(node) && !disruption.Excluded(node) && !lifecycle.Preparing(node)
+}
+
 func (p *planner) limitOf(m *maintenance) *disruption.Limit {
 	if m.limit == nil {
-		nodes := 0
-		for _, node := range p.Nodes {
-			if m.matches(node) && !disruption.Excluded(node) && !lifecycle.Preparing(node) {
+		nodes, i := 0, slices.Index(p.all, m)
+		for _, e := range p.memo.entries {
+			if e.resting && len(e.standings) > 0 && e.standings[i].sizesLimit || !e.resting && m.sizesLimit(p.Nodes[e.name]) {
 				nodes++
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -109,10 +108,12 @@ type Step struct {
 type planner struct {
 	World
 	plan Plan
+	memo *Memo
 	// all has the oldest first, which is who gets a node that two want.
 	all   []*maintenance
 	byUID map[types.UID]*maintenance
-	// counted is made only for a dry run.
+	// out has the nodes that are out of service. counted is made from them, and only for a dry run.
+	out     []*corev1.Node
 	counted *disruption.Count
 }
 
@@ -120,6 +121,7 @@ type planner struct {
 type node struct {
 	*corev1.Node
 	*planner
+	rank rank
 	// state is as observed, or nil. spec starts as a copy of its spec.
 	state  *v1alpha1.MaintenanceState
 	spec   v1alpha1.MaintenanceStateSpec
@@ -132,64 +134,84 @@ type node struct {
 	request int
 }
 
-// Decide takes time in proportion to the nodes times the Maintenances.
-func Decide(w World) Plan {
-	p := &planner{World: w, plan: Plan{Undated: map[types.UID]disruption.Blocker{}, Placements: Placements{}}, byUID: map[types.UID]*maintenance{}}
-	for name, state := range w.States {
-		if node := w.Nodes[name]; node == nil || node.UID != state.Spec.NodeUID {
-			p.plan.Steps = append(p.plan.Steps, Step{Name: name, DeleteState: true})
-		}
-	}
+// Decide reads only the nodes that have changed since the memo's last plan, are out of service or at work, or head a queue.
+// The others it counts from the memo.
+func Decide(w World, memo *Memo) Plan {
+	p := &planner{World: w, memo: memo, plan: Plan{Undated: map[types.UID]disruption.Blocker{}, Placements: Placements{}}, byUID: map[types.UID]*maintenance{}}
 	p.readMaintenances()
+	memo.update(w, p.all)
+	for _, name := range sets.List(memo.orphans) {
+		p.plan.Steps = append(p.plan.Steps, Step{Name: name, DeleteState: true})
+	}
 	p.haltForLostNodes()
 	nodes := p.readNodes()
-	p.plan.Requests = make([]disruption.Request, 0, len(nodes))
 	// Every failure must be known before any node starts.
-	for _, n := range nodes {
-		if n.spec.Run != nil {
-			n.advance()
+	p.inOrder(func(e *entry) {
+		if !e.resting && nodes[e].spec.Run != nil {
+			nodes[e].advance()
 		}
-	}
-	for _, n := range nodes {
-		n.consider()
-		// The state of an earlier Node with this name has to go first.
-		if step := n.step(); (n.state != nil || w.States[n.Name] == nil) && (step.Node != nil || step.Spec != nil || step.DeleteState) {
-			p.plan.Steps = append(p.plan.Steps, step)
+	})
+	p.inOrder(func(e *entry) {
+		switch {
+		case !e.resting:
+			nodes[e].decide(e)
+		case !p.passOver(e.standings):
+			p.readNode(e.name).decide(e)
 		}
-	}
+	})
 	for _, m := range p.all {
 		p.plan.Summaries = append(p.plan.Summaries, p.summary(m))
 	}
 	return p.plan
 }
 
-// readNodes returns the nodes in the order in which they are tried. Those that are out of service already come first,
-// since they would block the others, and the control plane comes last.
-func (p *planner) readNodes() []*node {
-	var ranked [3][]*node
-	var names []string
-	for name, object := range p.Nodes {
-		// Most clusters have no Maintenance most of the time, and a change to one Node should then cost little.
-		if len(p.all) > 0 || p.States[name] != nil || marked(object) {
-			names = append(names, name)
+// readNodes reads and ranks the nodes that are not resting.
+func (p *planner) readNodes() map[*entry]*node {
+	nodes := map[*entry]*node{}
+	for i := range p.memo.entries {
+		e := &p.memo.entries[i]
+		if e.resting {
+			continue
+		}
+		n := p.readNode(e.name)
+		nodes[e], e.rank = n, n.rank
+		if n.rank == outOfService {
+			p.out = append(p.out, n.Node)
 		}
 	}
-	slices.Sort(names)
-	for _, name := range names {
-		n := &node{Node: p.Nodes[name], planner: p}
-		if state := p.States[name]; state != nil && state.Spec.NodeUID == n.UID {
-			n.state, n.spec, n.report = state, *state.Spec.DeepCopy(), state.Status
-		}
-		n.spec.NodeUID, n.edited = n.UID, n.edit()
-		rank := 1
-		if _, out := disruption.OutageOf(n.Node, p.Slots); out {
-			rank = 0
-		} else if disruption.ControlPlane(n.Node) {
-			rank = 2
-		}
-		ranked[rank] = append(ranked[rank], n)
+	return nodes
+}
+
+func (p *planner) readNode(name string) *node {
+	n := &node{Node: p.Nodes[name], planner: p}
+	if state := p.States[name]; state != nil && state.Spec.NodeUID == n.UID {
+		n.state, n.spec, n.report = state, *state.Spec.DeepCopy(), state.Status
 	}
-	return slices.Concat(ranked[:]...)
+	n.spec.NodeUID, n.edited, n.rank = n.UID, n.edit(), rankOf(n.Node, p.Slots)
+	return n
+}
+
+// inOrder visits the nodes by rank, and then by name.
+func (p *planner) inOrder(visit func(*entry)) {
+	for _, rank := range []rank{outOfService, worker, controlPlane} {
+		for i := range p.memo.entries {
+			if e := &p.memo.entries[i]; e.rank == rank {
+				visit(e)
+			}
+		}
+	}
+}
+
+// decide plans the node's writes, and tells its entry what the next plan may take for granted.
+func (n *node) decide(e *entry) {
+	standings, settled := n.consider()
+	step := n.step()
+	writes := step.Node != nil || step.Spec != nil || step.DeleteState
+	// The state of an earlier Node with this name has to go first.
+	if writes && !n.memo.orphans.Has(n.Name) {
+		n.plan.Steps = append(n.plan.Steps, step)
+	}
+	e.standings, e.resting = standings, settled && !writes && len(n.spec.Unsent) == 0
 }
 
 func (n *node) step() Step {

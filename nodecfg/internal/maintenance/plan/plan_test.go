@@ -81,7 +81,7 @@ func TestADrainSparesWhatRunsItsJobs(t *testing.T) {
 	c.apply("m", reboot)
 	for _, hooked := range []bool{false, true} {
 		c.expect("Draining cordoned")
-		c.check("the controller is spared", Decide(c.World).Drains[0].RunsJobs, hooked)
+		c.check("the controller is spared", c.decide().Drains[0].RunsJobs, hooked)
 		c.addJob("verify", "AfterReboot")
 	}
 }
@@ -150,7 +150,7 @@ func TestAnUncordonIsNotForgottenWhenAWriteFails(t *testing.T) {
 	c.editNode("a", func(n *corev1.Node) { n.Spec.Unschedulable = false })
 	// The controller is killed after its first write.
 	writes := 0
-	c.take(Decide(c.World).Steps[0], func() bool { writes++; return writes > 1 })
+	c.take(c.decide().Steps[0], func() bool { writes++; return writes > 1 })
 	c.wait(0)
 	c.deaf.Clear()
 	c.expect("Rebooting cordoned")
@@ -400,7 +400,7 @@ func TestKubeletMustBeHeardFromIfAJobComesLast(t *testing.T) {
 		c := newCluster(t, "a")
 		c.addJob("install", "AfterDrain")
 		c.apply("m", spec)
-		c.check("the wait for a heartbeat with {"+spec+"}", Decide(c.World).Requests[0].AwaitHeartbeat, want)
+		c.check("the wait for a heartbeat with {"+spec+"}", c.decide().Requests[0].AwaitHeartbeat, want)
 	}
 }
 

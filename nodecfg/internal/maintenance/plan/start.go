@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"nodekit.dev/nodekit/internal/node/disruption"
@@ -11,27 +10,46 @@ import (
 )
 
 // consider has every Maintenance that selects the node count it, and lets the oldest that wants it ask for it.
-func (n *node) consider() {
+// settled is set if the node is in service with no run, and its standings say all that is known of it.
+func (n *node) consider() (standings []standing, settled bool) {
 	n.spec.Done = slices.DeleteFunc(n.spec.Done, func(d v1alpha1.FinishedRun) bool { return n.byUID[d.MaintenanceUID] == nil })
 	n.spec.Interrupted = slices.DeleteFunc(n.spec.Interrupted, func(i v1alpha1.InterruptedRun) bool { return n.byUID[i.MaintenanceUID] == nil })
 	n.spec.Sentinels = nil
-	for _, m := range n.all {
-		selected := m.selects(n.Node)
-		due, doubt := n.due(m, selected)
+	standings, doubts := make([]standing, len(n.all)), make([]disruption.Blocker, len(n.all))
+	settled = n.rank != outOfService && n.spec.Run == nil
+	for i, m := range n.all {
+		standings[i], doubts[i] = n.standing(m)
+		settled = settled && doubts[i].Message == ""
+	}
+	if settled && n.passOver(standings) {
+		return standings, true
+	}
+	for i, m := range n.all {
+		due, doubt := standings[i].due, doubts[i]
 		if due && !n.runs(m) {
 			doubt = n.tryStart(m)
+			// A limit that refuses one node in service refuses all that are tried after it. This node goes on asking, and so shows when that ends.
+			m.limitReached = m.limitReached || doubt.LimitReached && n.rank != outOfService
 		}
 		switch {
 		case n.runs(m):
 			m.tally.addActive(n)
-		case selected && disruption.Excluded(n.Node):
-			m.tally.excluded++
 		case due || doubt.Message != "":
 			m.tally.addWaiting(n, due, doubt)
-		case selected && m.Status.CompletionTime == nil || n.finished(m) != nil:
-			m.tally.done++
+		default:
+			m.tally.add(standings[i])
 		}
 	}
+	return standings, settled
+}
+
+// standing also says why it isn't known whether the node is due, if it isn't.
+func (n *node) standing(m *maintenance) (standing, disruption.Blocker) {
+	selected := m.selects(n.Node)
+	due, doubt := n.due(m, selected)
+	s := standing{due: due, excluded: selected && disruption.Excluded(n.Node), sizesLimit: m.sizesLimit(n.Node)}
+	s.done = !s.due && !s.excluded && (selected && m.Status.CompletionTime == nil || n.finished(m) != nil)
+	return s, doubt
 }
 
 func (n *node) runs(m *maintenance) bool {
@@ -84,7 +102,7 @@ func (n *node) noAgent() string { return n.Name + " has no Ready nodekit-nodecfg
 
 // tryStart begins a run, or returns what is in the way. That is empty if the whole Maintenance stands still.
 func (n *node) tryStart(m *maintenance) disruption.Blocker {
-	if m.fault != "" || m.halt != nil || m.Spec.Paused || !m.opens.IsZero() && !m.Spec.DryRun {
+	if m.standsStill() {
 		return disruption.Blocker{}
 	}
 	if b := n.obstacle(m); b.Message != "" {
@@ -136,7 +154,7 @@ func (n *node) obstacle(m *maintenance) disruption.Blocker {
 
 func (p *planner) count() *disruption.Count {
 	if p.counted == nil {
-		p.counted = disruption.NewCount(slices.Collect(maps.Values(p.Nodes)), p.Slots)
+		p.counted = disruption.NewCount(p.out, p.Slots)
 	}
 	return p.counted
 }

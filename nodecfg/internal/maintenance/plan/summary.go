@@ -35,6 +35,19 @@ type tally struct {
 	stalled string
 }
 
+// add counts a node without listing it.
+func (t *tally) add(s standing) {
+	switch {
+	case s.due:
+		t.due++
+		t.waiting++
+	case s.done:
+		t.done++
+	case s.excluded:
+		t.excluded++
+	}
+}
+
 func (t *tally) addActive(n *node) {
 	run := n.spec.Run
 	// A step that can't be stored is planned afresh each time, and so never grows old by itself.
