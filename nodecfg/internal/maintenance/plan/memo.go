@@ -41,7 +41,7 @@ type entry struct {
 	standings []standing
 }
 
-// update takes from resting every node whose standings may have changed.
+// update ends the rest of every node whose standings may have changed.
 func (m *Memo) update(w World, all []*maintenance) {
 	if m.orphans == nil {
 		m.orphans = sets.New[string]()

@@ -155,7 +155,9 @@ func Decide(w World, memo *Memo) Plan {
 		switch {
 		case !e.resting:
 			nodes[e].decide(e)
-		case !p.passOver(e.standings):
+		case p.mayPassOver(e.standings):
+			p.passOver(e.standings)
+		default:
 			p.readNode(e.name).decide(e)
 		}
 	})

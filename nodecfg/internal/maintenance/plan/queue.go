@@ -36,18 +36,20 @@ type standing struct {
 	sizesLimit bool
 }
 
-// passOver counts a node that is in service, and tells whether that is all there is to do. It counts nothing otherwise.
-// So a long queue asks for no more slots than its head does.
-func (p *planner) passOver(standings []standing) bool {
+// mayPassOver tells whether a node that is in service needs only to be counted. So a long queue asks for no more slots than its head does.
+func (p *planner) mayPassOver(standings []standing) bool {
 	for i, s := range standings {
 		if s.due && !p.all[i].onlyCounts() {
 			return false
 		}
 	}
+	return true
+}
+
+func (p *planner) passOver(standings []standing) {
 	for i, s := range standings {
 		p.all[i].tally.add(s)
 	}
-	return true
 }
 
 // onlyCounts tells whether the further nodes that are in service can neither start nor be listed in the status.

@@ -21,7 +21,8 @@ func (n *node) consider() (standings []standing, settled bool) {
 		standings[i], doubts[i] = n.standing(m)
 		settled = settled && doubts[i].Message == ""
 	}
-	if settled && n.passOver(standings) {
+	if settled && n.mayPassOver(standings) {
+		n.passOver(standings)
 		return standings, true
 	}
 	for i, m := range n.all {
