@@ -131,7 +131,7 @@ nodecfg:
   resources:
     requests:
       cpu: 10m
-      memory: 224Mi
+      memory: 176Mi
   # The controller's priority class.
   priorityClassName: ""
   # Where the controller may run.
