@@ -30,8 +30,7 @@ type Settings struct {
 	// Labels are kept on the Node. Those of nodekit and of Kubernetes' own controllers are refused, as is one that would take the node out of
 	// nodeSelector. Rendered files leave out a label that kubelet may not set.
 	Labels map[string]string `json:"labels,omitempty"`
-	// Taints are kept on the Node. If they could leave nodecfg's controller with no node, add them to the chart's nodecfg.tolerations, since only
-	// that controller removes them.
+	// Taints are kept on the Node. The last node that one of nodekit's controllers can run on gets none that the controller doesn't tolerate.
 	Taints []corev1.Taint `json:"taints,omitempty"`
 }
 

@@ -39,6 +39,8 @@ const (
 	ReasonNodeNotReady  = "NodeNotReady"
 	ReasonNodeLeaving   = "NodeLeaving"
 	ReasonNodeExcluded  = "NodeExcluded"
+	// ReasonStrandsController means that the labels or taints would leave one of nodekit's controllers with no node.
+	ReasonStrandsController = "StrandsController"
 	// ReasonRecovering and ReasonAPIError are only ever in a Problem.
 	ReasonRecovering = "Recovering"
 	ReasonAPIError   = "APIError"

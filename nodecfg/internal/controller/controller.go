@@ -36,6 +36,7 @@ import (
 )
 
 // +kubebuilder:rbac:groups=nodekit.dev,resources=nodeconfigs;nodeconfigstates,verbs=list;watch
+// +kubebuilder:rbac:groups=apps,namespace=system,resources=deployments,verbs=list;watch
 
 // batch lets a burst of changes share a pass.
 const batch = 20 * time.Millisecond
@@ -69,6 +70,8 @@ type controller struct {
 	states  *cache.Cache[*v1alpha1.NodeConfigState]
 	planner plan.Planner
 	drains  drains.Runner
+	// controllers has nodekit's Deployments, each of which must keep a node.
+	controllers *cache.Cache[*appsv1.Deployment]
 	// idle is set between passes, if the last one's plan was idle.
 	idle atomic.Bool
 	// answers and soaking are from the last pass.
@@ -121,6 +124,8 @@ func (c *controller) Start(ctx context.Context) (err error) {
 	defer c.drains.Wait()
 	c.configs = cache.Start(ctx, kube.Source[*v1alpha1.NodeConfig](c.client, &v1alpha1.NodeConfigList{}, nil), c.trigger.Notify)
 	c.states = cache.Start(ctx, kube.Source(c.client, &v1alpha1.NodeConfigStateList{}, stripState), c.trigger.Notify)
+	ours := client.MatchingLabels{"app.kubernetes.io/part-of": "nodekit"}
+	c.controllers = cache.Start(ctx, kube.Source(c.client, &appsv1.DeploymentList{}, stripDeployment, client.InNamespace(c.fleetOptions.Namespace), ours), c.trigger.Notify)
 	c.proxy = kubeproxy.Watch(ctx, c.client, c.trigger.Notify)
 	logging.From(ctx).Info("Watching NodeConfigs and Maintenances")
 	c.fleet, err = fleet.Start(ctx, c.fleetOptions, func(othersWork bool) {
@@ -129,7 +134,7 @@ func (c *controller) Start(ctx context.Context) (err error) {
 		}
 		c.maintenance.Notify()
 	})
-	if err != nil || cache.Await(ctx, c.configs.Listed(), c.states.Listed()) != nil {
+	if err != nil || cache.Await(ctx, c.configs.Listed(), c.states.Listed(), c.controllers.Listed()) != nil {
 		return nil // These fail only when the controller is asked to stop.
 	}
 	c.registry.MustRegister(c.fleet)
@@ -143,7 +148,7 @@ func (c *controller) pass(ctx context.Context) (time.Duration, error) {
 	// A change during the pass may come too late for it, and so must start another.
 	c.idle.Store(false)
 	w := plan.World{
-		Now: time.Now(), Configs: c.configs.ByName(), States: c.states.ByName(), Nodes: c.fleet.Nodes.ByName(),
+		Now: time.Now(), Configs: c.configs.ByName(), States: c.states.ByName(), Nodes: c.fleet.Nodes.ByName(), Controllers: c.controllers.ByName(),
 		InDoubt: map[string]bool{}, WriteErrors: c.writeErrors, Drains: c.drains.Reports(), Slots: c.fleet.Ledger.Slots(), Answers: c.answers,
 	}
 	w.AgentsDown, w.Harm = c.fleet.AgentsDown(w.Nodes, w.Now), c.lookForHarm(ctx, w)

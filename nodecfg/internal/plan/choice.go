@@ -71,6 +71,7 @@ func (n *node) choose(entries []entry, ignoreDryRun bool) *mergedLayers {
 			e.pick = e.kept
 		}
 	}
+	n.blockStranding(entries)
 	for n.planner.blockConflicts(entries) {
 	}
 	if b := n.planner.mergeLayers(picks(entries)); b.fault == "" {

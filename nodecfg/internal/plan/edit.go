@@ -49,6 +49,10 @@ func (n *node) edit() edit {
 	case n.spec.Record.Revision != "" || len(n.entries) == 0 || n.state != nil && n.state.Spec.Soak != nil && !n.state.Spec.Soak.Since.IsZero():
 		key.marks = n.planner.mergeLayers(n.spec.Record.Layers)
 	}
+	// The node may have been reserved since its change began, or someone may have removed a taint to let a controller run.
+	if key.marks != nil && n.stranding(key.marks.layers) != "" {
+		key.marks = nil
+	}
 	return n.planner.edit(key)
 }
 

@@ -37,6 +37,9 @@ type node struct {
 	slot *disruption.Slot
 	// blocker is why it has none.
 	blocker disruption.Blocker
+	// reservedFor has the controllers that must stay able to run on the node, and heldBack is set if that blocks a NodeConfig.
+	reservedFor []controller
+	heldBack    bool
 }
 
 // verdict is the phase, reason and message that a node's Progress is to have.

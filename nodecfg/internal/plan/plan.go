@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +23,8 @@ type World struct {
 	Now     time.Time
 	Configs map[string]*v1alpha1.NodeConfig
 	Nodes   map[string]*corev1.Node
+	// Controllers are nodekit's Deployments.
+	Controllers map[string]*appsv1.Deployment
 	// States must include every write of the controller's that succeeded.
 	States map[string]*v1alpha1.NodeConfigState
 	// InDoubt has the nodes whose states may yet show a write that seemed to fail.
@@ -114,6 +117,7 @@ func (p *Planner) Decide(w World) Plan {
 			c.halt = c.joiningHalt
 		}
 	}
+	round.reserveNodes(nodes)
 	for _, n := range nodes {
 		n.advance()
 		n.requestSlot()
@@ -133,9 +137,9 @@ func (p *Planner) Decide(w World) Plan {
 	return plan
 }
 
-// inHand tells whether a change is under way on the node, is being watched, or still has its slot.
+// inHand tells whether a change is under way on the node, is being watched, still has its slot, or waits for another node to take a controller.
 func (n *node) inHand() bool {
-	return n.spec.Record.Attempt != nil || n.slot != nil && n.slot.Holder.Kind == v1alpha1.NodeConfigKind
+	return n.heldBack || n.spec.Record.Attempt != nil || n.slot != nil && n.slot.Holder.Kind == v1alpha1.NodeConfigKind
 }
 
 // round is one plan in the making.

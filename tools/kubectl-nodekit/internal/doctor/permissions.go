@@ -55,7 +55,7 @@ var needs = map[install.Component][]rbac.Permission{
 	install.Confirmer: {rbac.To("list watch", "nodes"), rbac.To("list watch create update delete", "instanceterminations.nodekit.dev")},
 	install.Nodecfg: {
 		rbac.To("list watch patch", "nodes"), rbac.To("create", "pods/eviction"), rbac.To("list watch patch", "nodeconfigs.nodekit.dev"),
-		rbac.To("list watch create update delete", "nodeconfigstates.nodekit.dev"),
+		rbac.To("list watch create update delete", "nodeconfigstates.nodekit.dev"), rbac.To("list watch", "deployments.apps").In(own),
 		rbac.To("list watch", "maintenances.nodekit.dev"), rbac.To("list watch create update delete", "maintenancestates.nodekit.dev"),
 	},
 	install.NodecfgAgent: {rbac.To("list watch", "nodeconfigstates.nodekit.dev"), rbac.To("list watch", "maintenancestates.nodekit.dev")},
