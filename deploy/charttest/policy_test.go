@@ -150,6 +150,19 @@ func TestAgentsWriteOnlyTheirOwnNodesObjects(t *testing.T) {
 	})
 }
 
+func TestAClaimThatAMoveHoldsCanBeDeletedWithItsNamespace(t *testing.T) {
+	t.Parallel()
+	render(t, "held", "").install(t, "held", "privileged")
+	const claim = `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: tenant, finalizers: [nodekit.dev/volume-move]},
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`
+	held, tenant := parse(t, []byte(claim)), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "tenant"}}
+	held.install(t, tenant.Name, "restricted")
+	eventually(t, func() error { return judge(admin.Delete(t.Context(), held[0], client.DryRunAll), "volumemoves -n tenant") })
+
+	must(t, admin.Delete(t.Context(), tenant))
+	eventually(t, func() error { return admin.Delete(t.Context(), held[0], client.DryRunAll) })
+}
+
 // A right that an agent gains later must not slip past the policy.
 func TestThePolicyCoversEveryWriteThatAnAgentIsGranted(t *testing.T) {
 	t.Parallel()
@@ -161,7 +174,7 @@ func TestThePolicyCoversEveryWriteThatAnAgentIsGranted(t *testing.T) {
 	} {
 		chart := render(t, "covered", values)
 		policies := ofKind[admissionv1.ValidatingAdmissionPolicy](t, chart, "ValidatingAdmissionPolicy")
-		i := slices.IndexFunc(policies, func(p admissionv1.ValidatingAdmissionPolicy) bool { return p.Spec.ParamKind == nil })
+		i := slices.IndexFunc(policies, func(p admissionv1.ValidatingAdmissionPolicy) bool { return strings.Contains(p.Name, "-own-node-") })
 		if i < 0 {
 			t.Fatalf("%s has no policy", account)
 		}

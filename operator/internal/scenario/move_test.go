@@ -11,6 +11,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/internal/node/disruption"
@@ -226,6 +227,36 @@ func TestAMoveThatEndsEarlyLeavesThePodWhereItWas(t *testing.T) {
 	equal(m.fixture, "the pod's volumes", slices.Compact(m.startedOn()), []string{m.expand("@-source")})
 	m.awaitPV("last", "Released Delete")
 	m.awaitTidy()
+}
+
+func TestDeletingAClaimThatAMoveHoldsIsRefused(t *testing.T) {
+	m := newMoving(t)
+	m.movers.set(func() { m.movers.stuckAt = mover.Finish })
+	cancelled := m.move("m", "claimName: data-db-0")
+	m.awaitMove("m", movev1alpha1.Syncing, "")
+	m.eventually(func() string {
+		if err := admin.Delete(m.Context(), m.claim); !strings.Contains(fmt.Sprint(err), "cancel the move") {
+			return fmt.Sprint("deleting the claim gave ", err)
+		}
+		return ""
+	})
+
+	for _, user := range []string{
+		"system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:namespace-controller",
+		"system:kube-controller-manager", "system:serviceaccount:another-release:local-storage-operator",
+	} {
+		config := rest.CopyConfig(adminConfig)
+		config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: []string{"system:masters"}}
+		as, err := client.New(config, client.Options{})
+		m.must(err)
+		m.must(as.Delete(m.Context(), m.claim))
+	}
+
+	m.delete(cancelled)
+	m.gone(cancelled)
+	m.awaitPodOn("a")
+	m.awaitTidy()
+	m.must(admin.Delete(m.Context(), exists[corev1.PersistentVolumeClaim](m.fixture, "data-db-0"), client.DryRunAll))
 }
 
 func TestAPodWithNoGracePeriodIsSeenToStop(t *testing.T) {
