@@ -56,8 +56,10 @@ type Options struct {
 	LifecycleNamespaces []string
 	// DisruptionNamespace has the slots of the shared count of nodes out of service.
 	DisruptionNamespace string
-	Events              events.EventRecorder
-	Metrics             prometheus.Registerer
+	// Leader is the Lease that the controller holds while it works, if it is known.
+	Leader  types.NamespacedName
+	Events  events.EventRecorder
+	Metrics prometheus.Registerer
 }
 
 // Controller runs every DaemonJob of one API group.
@@ -73,6 +75,7 @@ type Controller struct {
 	volumes       *observe.Volumes
 	config        *rest.Config
 	slotNamespace string
+	leader        types.NamespacedName
 	// ledger is nil if the controller may not use the shared count.
 	ledger *disruption.Ledger
 	// memos maps a job's name to its *memo.
@@ -103,7 +106,7 @@ func New(config *rest.Config, o Options) (*Controller, error) {
 	}
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The number of requests in flight is bounded instead.
-	c := &Controller{api: o.API, named: o.LifecycleNamespaces, events: o.Events, metrics: newMetrics(o.Metrics), config: config, slotNamespace: o.DisruptionNamespace}
+	c := &Controller{api: o.API, named: o.LifecycleNamespaces, events: o.Events, metrics: newMetrics(o.Metrics), config: config, slotNamespace: o.DisruptionNamespace, leader: o.Leader}
 	c.client, err = client.NewWithWatch(config, client.Options{Scheme: scheme})
 	if err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func (c *Controller) joinCount(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.ledger, err = disruption.Start(ctx, disruption.Options{Client: clients, Namespace: c.slotNamespace, Nodes: c.cache.Nodes, Changed: c.slotChanged})
+	c.ledger, err = disruption.Start(ctx, disruption.Options{Client: clients, Namespace: c.slotNamespace, Nodes: c.cache.Nodes, Leader: c.leader, Changed: c.slotChanged})
 	return err
 }
 

@@ -40,7 +40,7 @@ func (p *planner) sharedLimit(parallelism int) []*disruption.Limit {
 }
 
 func (p *planner) request(node *corev1.Node, limits []*disruption.Limit, begun bool) disruption.Request {
-	return disruption.Request{Node: node, Holder: p.Holder, Limits: limits, Begun: begun, AwaitHeartbeat: true}
+	return disruption.Request{Node: node, Holder: p.Holder, Limits: limits, Begun: begun, AwaitHeartbeat: true, Pod: v1alpha1.PodName(p.Holder.Name, node.Name)}
 }
 
 // ask requests the node's slot if it needs one, and reports whether the node may start.

@@ -40,6 +40,8 @@ type Options struct {
 	Nodes *cache.Cache[*corev1.Node]
 	// Changed is told of each slot that comes, changes or goes. It must not block, or call the Ledger.
 	Changed func(*Slot)
+	// Leader is the Lease that this process renews while it works, if it has one. By that, the other components tell that it has stopped.
+	Leader types.NamespacedName
 	// Clock is the real one if it is nil.
 	Clock clock.PassiveClock
 }
@@ -61,6 +63,7 @@ type Ledger struct {
 	client Client
 	api    typed.LeaseInterface
 	clock  clock.PassiveClock
+	leader types.NamespacedName
 	nodes  *cache.Cache[*corev1.Node]
 	leases *cache.Cache[*coordinationv1.Lease]
 
@@ -90,13 +93,14 @@ func Start(ctx context.Context, o Options) (*Ledger, error) {
 		return nil, err
 	}
 	go recovery.Run(ctx, loop.Options{Rest: recoveryPoll / 5, Timeout: time.Minute}, l.freeRecovered)
+	go loop.NewTrigger().Run(ctx, loop.Options{Timeout: time.Minute}, l.tendUnattended)
 	return l, nil
 }
 
 // open follows the slots, and notifies recovery of each change.
 func open(ctx context.Context, o Options, recovery loop.Trigger) (*Ledger, error) {
 	l := &Ledger{
-		client: o.Client, api: o.Client.CoordinationV1().Leases(o.Namespace), clock: o.Clock, nodes: o.Nodes,
+		client: o.Client, api: o.Client.CoordinationV1().Leases(o.Namespace), clock: o.Clock, leader: o.Leader, nodes: o.Nodes,
 		slots: Slots{}, grants: map[types.UID]grant{}, refusals: map[types.UID]refusal{}, undated: map[Holder]map[types.UID]time.Time{},
 	}
 	if l.clock == nil {

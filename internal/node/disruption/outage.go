@@ -23,8 +23,8 @@ type Outage struct {
 	Message string
 	// Since is zero where Kubernetes keeps no time, as for a cordon.
 	Since time.Time
-	// Active is set while a component is at work on the node.
-	Active bool
+	// Active is set while a component is at work on the node, and Unattended if that component has stopped.
+	Active, Unattended bool
 }
 
 // Cause is the Message without the node's name.
@@ -37,7 +37,7 @@ func OutageOf(node *corev1.Node, slots Slots) (Outage, bool) {
 	case Excluded(node):
 		return o, false
 	case slot != nil && slot.Active():
-		o.Message, o.Since, o.Active = "is held by "+slot.Holder.String(), slot.Since, true
+		o.Message, o.Since, o.Active, o.Unattended = slot.held(), slot.Since, true, slot.Unattended
 	case slot != nil:
 		o.Message, o.Since = "is recovering from "+slot.Holder.String(), slot.Released
 		if slot.WaitingFor != "" {
@@ -142,7 +142,7 @@ func (c *Count) Blocker(r Request, idle bool) Blocker {
 	case Leaving(node):
 		return Blocker{Message: node.Name + " is being emptied for termination"}
 	case slot != nil && slot.Active():
-		return Blocker{node.Name + " is held by " + slot.Holder.String(), slot.Since}
+		return Blocker{node.Name + " " + slot.held(), slot.Since}
 	}
 	return c.OverLimit(r, idle, slot != nil && slot.PodsDown)
 }

@@ -63,9 +63,21 @@ type Slot struct {
 	// Resumed is set once kubelet has come back from a silence.
 	Resumed bool `json:"resumed,omitempty"`
 
+	// Leader is the Lease that the holder's controller renews while it runs, if it has one. Unattended is set once that has stopped.
+	Leader     leaseKey `json:"leader,omitzero"`
+	Unattended bool     `json:"unattended,omitempty"`
+	// Pod is the request's.
+	Pod string `json:"pod,omitempty"`
+
 	Before Baseline `json:"before"`
 
 	lease *coordinationv1.Lease
+}
+
+// leaseKey is a NamespacedName as it is stored.
+type leaseKey struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
 }
 
 // Active tells whether the holder is still at work on the node.

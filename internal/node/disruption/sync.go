@@ -36,6 +36,9 @@ type Request struct {
 	Recheck bool
 	// AwaitHeartbeat is for work that may take the node down just as it ends. The slot then stays until kubelet has been heard from.
 	AwaitHeartbeat bool
+	// Pod names the pod, in the holder's namespace, that does all the work. The holder must earn the slot again before it starts another.
+	// If the holder's controller stops, the other components then release the slot when that pod has ended.
+	Pod string
 }
 
 // Evacuation asks for a node whose pods are to go elsewhere, under a limit of a tenth of all nodes. work names such requests in messages.
@@ -245,11 +248,13 @@ func (r *round) keep(ctx context.Context, request Request, stored *Slot) (Answer
 	if stored == nil || !stored.Active() {
 		return r.take(ctx, request, stored)
 	}
-	if !r.owns(stored) || stored.Holder == request.Holder && (stored.AwaitsHeartbeat || !request.AwaitHeartbeat) {
+	attended := !stored.Unattended && stored.Leader == leaseKey(r.leader)
+	if !r.owns(stored) || attended && stored.Holder == request.Holder && (stored.AwaitsHeartbeat || !request.AwaitHeartbeat) {
 		return Answer{Slot: stored}, nil
 	}
 	slot := *stored
 	slot.Holder, slot.AwaitsHeartbeat = request.Holder, stored.AwaitsHeartbeat || request.AwaitHeartbeat
+	slot.Leader, slot.Unattended, slot.Pod = leaseKey(r.leader), false, request.Pod
 	written, err := r.write(ctx, &slot)
 	return Answer{Slot: cmp.Or(written, stored)}, err
 }
@@ -325,6 +330,7 @@ func (r *round) take(ctx context.Context, request Request, stored *Slot) (Answer
 		return Answer{Blocker: b}, err
 	}
 	slot := &Slot{Node: node.Name, NodeUID: node.UID, Holder: request.Holder, Since: r.now, AwaitsHeartbeat: request.AwaitHeartbeat, Before: before}
+	slot.Leader, slot.Pod = leaseKey(r.leader), request.Pod
 	if stored != nil {
 		slot.lease, slot.Before = stored.lease, before.after(stored.Before)
 		slot.AwaitsHeartbeat = slot.AwaitsHeartbeat || stored.AwaitsHeartbeat

@@ -58,8 +58,12 @@ func controllerCommand() *cobra.Command {
 			options := managerOptions()
 			options.Scheme = scheme
 			options.LeaderElection, options.LeaderElectionID, options.LeaderElectionNamespace = elect, lease, pods.Namespace
+			settings := controller.Options{Namespace: pods.Namespace, LeaseNamespace: leaseNamespace, Jobs: jobs, NotifyDir: "/etc/nodekit/notify", Metrics: metrics.Registry}
+			if elect {
+				settings.Leader.Namespace, settings.Leader.Name = pods.Namespace, lease
+			}
 			return startup.RunManager(options, func(_ context.Context, mgr manager.Manager) error {
-				if err := controller.Setup(mgr, controller.Options{Namespace: pods.Namespace, LeaseNamespace: leaseNamespace, Jobs: jobs, NotifyDir: "/etc/nodekit/notify", Metrics: metrics.Registry}); err != nil {
+				if err := controller.Setup(mgr, settings); err != nil {
 					return err
 				}
 				return plugins.Setup(mgr, pods)

@@ -47,6 +47,8 @@ type Options struct {
 	Namespace string
 	// LeaseNamespace has the slots of nodes that are out of service. It is Namespace if it is empty.
 	LeaseNamespace string
+	// Leader is the Lease that the controller holds while it works, if it has one.
+	Leader client.ObjectKey
 	// Jobs says which DaemonJobs a Maintenance waits for.
 	Jobs jobcache.Options
 	// NotifyDir has the URLs for its notifications.
@@ -114,7 +116,7 @@ func Setup(mgr manager.Manager, o Options) error {
 		return err
 	}
 	c.drains.Core, c.drains.Namespace, c.drains.Changed = clientset.CoreV1(), o.Namespace, c.trigger.Notify
-	c.fleetOptions = fleet.Options{Client: c.client, Clientset: clientset, Namespace: o.Namespace, LeaseNamespace: cmp.Or(o.LeaseNamespace, o.Namespace)}
+	c.fleetOptions = fleet.Options{Client: c.client, Clientset: clientset, Namespace: o.Namespace, LeaseNamespace: cmp.Or(o.LeaseNamespace, o.Namespace), Leader: o.Leader}
 	c.maintenance = maintenance.New(maintenance.Options{API: config, Jobs: o.Jobs, NotifyDir: o.NotifyDir, Events: c.events, Metrics: o.Metrics})
 	return mgr.Add(c)
 }

@@ -33,6 +33,8 @@ type Options struct {
 	Clientset kubernetes.Interface
 	// Namespace has nodecfg's own pods, and LeaseNamespace the slots.
 	Namespace, LeaseNamespace string
+	// Leader is the Lease that the controller holds while it works, if it has one.
+	Leader client.ObjectKey
 }
 
 // Fleet follows the cluster's nodes.
@@ -54,7 +56,7 @@ func Start(ctx context.Context, o Options, changed func(othersWork bool)) (_ *Fl
 	f.Nodes.Start(ctx)
 	f.agents = cache.Start(ctx, kube.Source(o.Client, &corev1.PodList{}, stripAgent, client.InNamespace(o.Namespace), AgentLabels), func() { changed(false) })
 	f.Ledger, err = disruption.Start(ctx, disruption.Options{
-		Client: o.Clientset, Namespace: o.LeaseNamespace, Nodes: f.Nodes,
+		Client: o.Clientset, Namespace: o.LeaseNamespace, Nodes: f.Nodes, Leader: o.Leader,
 		Changed: func(slot *disruption.Slot) { changed(slot.Holder.Kind != v1alpha1.NodeConfigKind) },
 	})
 	if err != nil {

@@ -56,6 +56,8 @@ type Options struct {
 	Client    disruption.Client
 	Namespace string
 	Clock     clock.PassiveClock
+	// Leader is the Lease that the handler holds while it listens, if it has one.
+	Leader types.NamespacedName
 	// Abandoned tells whether another origin's handlers have gone for good. It is needed with TakeSlots.
 	Abandoned func(ctx context.Context, origin string) (bool, error)
 }
@@ -102,7 +104,7 @@ func (k *Keeper) Run(ctx context.Context, admitted func()) {
 	if k.Access == TakeSlots {
 		var err error
 		t.ledger, err = disruption.Start(ctx, disruption.Options{
-			Client: k.Client, Namespace: k.Namespace, Nodes: k.Nodes.Cache(), Clock: k.Clock, Changed: func(*disruption.Slot) { k.trigger.Notify() },
+			Client: k.Client, Namespace: k.Namespace, Nodes: k.Nodes.Cache(), Leader: k.Leader, Clock: k.Clock, Changed: func(*disruption.Slot) { k.trigger.Notify() },
 		})
 		if err != nil {
 			return // Only the context's end makes it fail.

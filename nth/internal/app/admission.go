@@ -47,11 +47,15 @@ func (a *app) newAdmission() (*admission.Keeper, error) {
 	apps, appsErr := typedapps.NewForConfig(a.limited)
 	policy, policyErr := typedpolicy.NewForConfig(a.limited)
 	coordination, coordinationErr := typedcoordination.NewForConfig(a.limited)
-	return admission.New(admission.Options{
+	options := admission.Options{
 		Nodes: a.nodes, Marker: a.cloud.Marker(), Origin: a.cloud.Origin(), MaxUnavailable: a.Disruption.MaxUnavailable, ReadsWorkloads: a.allowed.workloads,
 		Access: access, Client: slotClient{a.core, apps, policy, coordination}, Namespace: a.Disruption.Namespace, Clock: clock.RealClock{},
 		Abandoned: func(ctx context.Context, origin string) (bool, error) { return a.abandoned(ctx, coordination, origin) },
-	}), errors.Join(appsErr, policyErr, coordinationErr)
+	}
+	if a.allowed.lease {
+		options.Leader.Namespace, options.Leader.Name = a.Rules.OwnNamespace, a.leaseName()
+	}
+	return admission.New(options), errors.Join(appsErr, policyErr, coordinationErr)
 }
 
 // slotClient implements disruption.Client.

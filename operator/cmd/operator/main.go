@@ -76,6 +76,9 @@ func run() error {
 	}
 	options := managerOptions()
 	options.LeaderElection, options.LeaderElectionID, options.LeaderElectionNamespace = *elect, lease, settings.Namespace
+	if *elect {
+		moves.Leader = client.ObjectKey{Namespace: settings.Namespace, Name: lease}
+	}
 	if err := manager.Configure(&options, settings.Namespace); err != nil {
 		return err
 	}

@@ -118,7 +118,7 @@ func (c *Controller) follow(ctx context.Context, queue workqueue.TypedRateLimiti
 		return err
 	}
 	enqueue := func(key client.ObjectKey) { queue.Add(reconcile.Request{NamespacedName: key}) }
-	c.slots = &slots{lifetime: ctx, client: c.core, namespace: c.DisruptionNamespace, enqueue: enqueue}
+	c.slots = &slots{lifetime: ctx, client: c.core, namespace: c.DisruptionNamespace, leader: c.Leader, enqueue: enqueue}
 	c.moves.Changed = func(before, after *v1alpha1.VolumeMove) {
 		if before == nil || after == nil || !before.DeletionTimestamp.Equal(after.DeletionTimestamp) || before.UID != after.UID {
 			enqueue(client.ObjectKeyFromObject(cmp.Or(after, before)))

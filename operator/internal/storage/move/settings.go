@@ -5,6 +5,7 @@ import (
 	"flag"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Settings is how the operator was told to make moves.
@@ -17,6 +18,8 @@ type Settings struct {
 	BytesPerSecond int64
 	// DisruptionNamespace has the slots, if that is not the operator's namespace.
 	DisruptionNamespace string
+	// Leader is the Lease that the operator holds while it works, if it has one.
+	Leader client.ObjectKey
 	// Commander, if set, stands in for the network between the operator and the movers.
 	Commander Commander
 }

@@ -23,6 +23,7 @@ type slots struct {
 	lifetime  context.Context
 	client    kubernetes.Interface
 	namespace string
+	leader    client.ObjectKey
 	enqueue   func(client.ObjectKey)
 
 	mu     sync.Mutex
@@ -55,7 +56,7 @@ func (s *slots) start() (err error) {
 	source := cache.FromREST[*corev1.Node](s.client.CoreV1().RESTClient(), "nodes", "", "")
 	source.Strip = stripNode
 	s.nodes = cache.New(source).Start(s.lifetime)
-	s.ledger, err = disruption.Start(s.lifetime, disruption.Options{Client: s.client, Namespace: s.namespace, Nodes: s.nodes, Changed: func(slot *disruption.Slot) {
+	s.ledger, err = disruption.Start(s.lifetime, disruption.Options{Client: s.client, Namespace: s.namespace, Nodes: s.nodes, Leader: s.leader, Changed: func(slot *disruption.Slot) {
 		// This finds the slot of a move that has gone.
 		if h := slot.Holder; h.Kind == v1alpha1.Kind && slot.Active() {
 			s.enqueue(client.ObjectKey{Namespace: h.Namespace, Name: h.Name})

@@ -42,6 +42,17 @@ func addSlot(t *testing.T, name, record string) {
     "holder": {"kind": "NodeConfig", "name": "tuning"}, %[3]s}'}}}`, name, addNode(t, name, "", "True"), record)
 }
 
+func TestASlotWhoseControllerHasStoppedIsAProblem(t *testing.T) {
+	addSlot(t, "left", fmt.Sprintf(`"since": %q, "unattended": true`, ago(10*time.Minute)))
+	// No other component has marked this one. The later holder replaces addSlot's.
+	addSlot(t, "unmarked", fmt.Sprintf(`"since": %q, "holder": {"kind": "the termination handler", "name": "sqs-1"}`, ago(time.Minute)))
+	addSlot(t, "working", fmt.Sprintf(`"since": %q`, ago(time.Minute)))
+
+	expect(t, "explain node left", cli.Found, `problem\] Out of service`, "controller has stopped", "kubectl -n nodekit delete lease slot-left")
+	expect(t, "doctor", cli.Found, `problem\] The slot of left is held by NodeConfig tuning, but its controller has stopped`, "kubectl -n nodekit delete lease slot-left",
+		`problem\] The slot of unmarked is held by the termination handler sqs-1, but nth has no Deployment`, "kubectl -n nodekit delete lease slot-unmarked", "!slot-working")
+}
+
 func TestNodesOutOfService(t *testing.T) {
 	addSlot(t, "busy", fmt.Sprintf(`"since": %q`, ago(time.Hour)))
 	addSlot(t, "mending", fmt.Sprintf(`"since": %q, "released": %q, "waitingFor": "shop/db-0 is not Ready"`, ago(time.Hour), ago(time.Minute)))

@@ -38,7 +38,7 @@ func Examine(ctx context.Context, c *cluster.Cluster) Diagnosis {
 	c.Load(ctx, disks.WithAgents(s, queries...)...)
 	in := install.Find(s)
 	found := slices.Concat(components(s, in), missingCRDs(c, in), accountPermissions(ctx, c, in), ownPermissions(ctx, c), oldTools(s, in), gate(s, in),
-		outages(s), pressures(s), degraded(s), storage(s), lostClaims(s), moves(s), moveWhen(s), retiring(s))
+		outages(s, in), pressures(s), degraded(s), storage(s), lostClaims(s), moves(s), moveWhen(s), retiring(s))
 	return Diagnosis{Header: screen.Document("Diagnosis"), Report: finding.NewReport(found, s.Gaps())}
 }
 

@@ -9,20 +9,25 @@ import (
 	nodecfg "nodekit.dev/nodekit/nodecfg/api/v1alpha1"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/cluster"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/finding"
+	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/install"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/outage"
 	"nodekit.dev/nodekit/tools/kubectl-nodekit/internal/phrase"
 )
 
 // outages finds the nodes that planned work waits for.
-func outages(s *cluster.Snapshot) (found []finding.Finding) {
+func outages(s *cluster.Snapshot, in install.Installation) (found []finding.Finding) {
 	slots, excluded := outage.Slots(s), []string{}
 	bySeverity := map[finding.Severity][]disruption.Outage{}
 	for i := range s.Nodes.Items {
 		node := &s.Nodes.Items[i]
-		if o, out := disruption.OutageOf(node, slots); out {
+		o, out := disruption.OutageOf(node, slots)
+		switch f, unattended := outage.Unattended(s, in, o, slots[node.UID]); {
+		case unattended:
+			found = append(found, f)
+		case out:
 			severity := outage.Describe(s, o).Severity
 			bySeverity[severity] = append(bySeverity[severity], o)
-		} else if disruption.Excluded(node) {
+		case disruption.Excluded(node):
 			excluded = append(excluded, node.Name)
 		}
 	}

@@ -37,11 +37,13 @@ func Describe(s *cluster.Snapshot, o disruption.Outage) finding.Finding {
 	}
 	f = f.With("This began " + phrase.When(o.Since, s.Now) + ".")
 	switch {
+	case o.Unattended:
+		f.Severity = finding.Problem
+		f = adviseUnattended(s, f, o)
 	case s.Now.Sub(o.Since) < disruption.StalledAfter:
 	// Work may well take that long, so this is no problem in itself.
 	case o.Active:
-		lease := s.Slots.Find(func(l *coordinationv1.Lease) bool { return ownedBy(l, o.Node) })
-		f = f.Do("If the component that holds it has been uninstalled, free its slot.", phrase.Kubectl("-n", lease.Namespace, "delete", "lease", lease.Name))
+		f = f.Do("If the component that holds it has been uninstalled, free its slot.", freeSlot(s, o))
 	default:
 		f.Severity = finding.Problem
 		f = f.Do(fmt.Sprintf("Bring it back. Or, %s.", disruption.Advice), phrase.Kubectl("label", "node", o.Node.Name, disruption.ExcludeLabel+"=true"))
