@@ -157,7 +157,9 @@ func TestAClaimThatAMoveHoldsCanBeDeletedWithItsNamespace(t *testing.T) {
   spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`
 	held, tenant := parse(t, []byte(claim)), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "tenant"}}
 	held.install(t, tenant.Name, "restricted")
-	eventually(t, func() error { return judge(admin.Delete(t.Context(), held[0], client.DryRunAll), "volumemoves -n tenant") })
+	eventually(t, func() error {
+		return judge(admin.Delete(t.Context(), held[0], client.DryRunAll), "volumemoves -n tenant")
+	})
 
 	must(t, admin.Delete(t.Context(), tenant))
 	eventually(t, func() error { return admin.Delete(t.Context(), held[0], client.DryRunAll) })

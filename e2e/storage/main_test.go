@@ -38,7 +38,7 @@ operator:
 
 var suite = &harness.Suite{
 	Name:    "storage",
-	Images:  []harness.Image{harness.Operator, harness.Diskmaker},
+	Images:  []harness.Image{harness.Operator, harness.Diskmaker, harness.DaemonJob},
 	Chart:   &chart,
 	Schemes: []func(*runtime.Scheme) error{localv1.AddToScheme, localv1alpha1.AddToScheme, report.AddToScheme},
 }

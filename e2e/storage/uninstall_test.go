@@ -17,7 +17,7 @@ func TestSlowUninstallingKeepsDataAndReinstallingResumes(t *testing.T) {
 	s.node.Exec("sh", "-ec", `mkdir "$0"; ln -s "$1" "$0/"`, directory, linked.Link())
 	// The CRD of another group is the only one that Helm counts as part of the release.
 	whole := harness.Chart{Values: chart.Values + fmt.Sprintf(`
-daemonjob: {enabled: true, replicas: 0, group: jobs.example.org}
+daemonjob: {enabled: true, group: jobs.example.org}
 classes: [{name: %s-static, hostDir: %s, volumeMode: Block, storageClass: true}]`, s.ID, directory)}
 	s.InstallChart(whole)
 

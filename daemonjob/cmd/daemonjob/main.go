@@ -8,14 +8,18 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	djv1 "nodekit.dev/nodekit/daemonjob/api/v1"
 	"nodekit.dev/nodekit/daemonjob/internal/controller"
+	"nodekit.dev/nodekit/daemonjob/internal/uninstall"
 	"nodekit.dev/nodekit/internal/startup"
 )
 
@@ -44,6 +48,7 @@ func run() error {
 	managerOptions := startup.ManagerFlags(flag.CommandLine)
 	elect := flag.Bool("leader-elect", false, "work only while holding the lease daemonjobs.GROUP")
 	leaseNamespace := flag.String("leader-elect-namespace", "", "the lease's namespace (default: the pod's)")
+	remove := flag.Bool("remove-finalizers", false, "only remove the finalizer from the jobs' pods, for when the controller has been uninstalled")
 	startup.Logging(flag.CommandLine)
 	startup.VersionFlag(flag.CommandLine, "daemonjob")
 	startup.Usage(flag.CommandLine, "Usage: daemonjob [FLAGS]\n")
@@ -54,6 +59,9 @@ func run() error {
 	if api.Group == "" || len(validation.IsValidLabelValue(api.Group)) > 0 {
 		return fmt.Errorf("--api-group %q is not a domain name of at most 63 characters", api.Group)
 	}
+	if *remove {
+		return removeFinalizers(api.Group)
+	}
 	scheme, err := controller.Scheme(api)
 	if err != nil {
 		return err
@@ -61,14 +69,28 @@ func run() error {
 	options := managerOptions()
 	options.Scheme = scheme
 	options.LeaderElection, options.LeaderElectionID, options.LeaderElectionNamespace = *elect, "daemonjobs."+api.Group, *leaseNamespace
+	var leader types.NamespacedName
+	if *elect && *leaseNamespace != "" {
+		leader = types.NamespacedName{Namespace: *leaseNamespace, Name: options.LeaderElectionID}
+	}
 	return startup.RunManager(options, func(_ context.Context, mgr manager.Manager) error {
 		jobs, err := controller.New(mgr.GetConfig(), controller.Options{
 			API: api, LifecycleNamespaces: strings.Fields(strings.ReplaceAll(*named, ",", " ")),
-			DisruptionNamespace: *slots, Events: mgr.GetEventRecorder("daemonjob"), Metrics: metrics.Registry,
+			DisruptionNamespace: *slots, Leader: leader, Events: mgr.GetEventRecorder("daemonjob"), Metrics: metrics.Registry,
 		})
 		if err != nil {
 			return err
 		}
 		return mgr.Add(jobs)
 	})
+}
+
+func removeFinalizers(group string) error {
+	cluster, err := config.GetConfig()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(startup.Context(), 2*time.Minute)
+	defer cancel()
+	return uninstall.RemoveFinalizers(ctx, cluster, group)
 }

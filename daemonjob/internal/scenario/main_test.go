@@ -112,6 +112,7 @@ func run(config *rest.Config, api schema.GroupVersion, registry prometheus.Regis
 	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: clients.EventsV1()})
 	c, err := controller.New(config, controller.Options{
 		API: api, LifecycleNamespaces: named, DisruptionNamespace: slotNamespace, Events: broadcaster.NewRecorder(scheme, "daemonjob"), Metrics: registry,
+		Leader: client.ObjectKey{Namespace: slotNamespace, Name: "daemonjobs." + api.Group},
 	})
 	if err != nil {
 		return nil, err

@@ -41,6 +41,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - --leader-elect
+            - --leader-elect-namespace={{ .Release.Namespace }}
             - --api-group={{ include "nodekit.daemonjob.group" . }}
             - --api-version={{ include "nodekit.daemonjob.version" . }}
             - --lifecycle-namespaces={{ include "nodekit.lifecycle.namespaces" . }}

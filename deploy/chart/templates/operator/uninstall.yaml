@@ -1,40 +1,22 @@
 {{- /*
-A move can have its pod stopped, and only the operator can start that again. So Helm cancels the moves before it removes the operator.
-The lookup finds nothing under `helm template`, whose users would run the Job each time that they applied it.
+A move can have its pod stopped, and only the operator can start that again. So Helm cancels the moves before an uninstall
+or an upgrade takes the storage controllers away.
 */}}
-{{- if and .Values.operator.enabled .Values.operator.storage (lookup "v1" "Namespace" "" "kube-system") }}
 {{- $operator := .Values.operator }}
-apiVersion: batch/v1
-kind: Job
-metadata:
-  name: nodekit-cancel-moves
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "nodekit.labels" . | nindent 4 }}
-  annotations:
-    helm.sh/hook: pre-delete
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-    helm.sh/hook-output-log-policy: hook-failed
-spec:
-  backoffLimit: 0
-  activeDeadlineSeconds: 180
-  template:
-    spec:
-      restartPolicy: Never
-      {{- include "nodekit.operator.placement" . | nindent 6 }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
-      containers:
-        - name: cancel-moves
-          image: {{ $operator.image | quote }}
-          imagePullPolicy: IfNotPresent
-          args: [--cancel-moves]
-          env:
-            - {name: WATCH_NAMESPACE, value: {{ .Release.Namespace | quote }}}
-          resources: {{- toYaml $operator.resources | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+{{- $job := dict "root" . "name" "cancel-moves" }}
+{{- $container := dict "args" (list "--cancel-moves") "env" (list (dict "name" "WATCH_NAMESPACE" "value" .Release.Namespace)) }}
+{{- if and $operator.enabled $operator.storage }}
+{{- if include "nodekit.hook.possible" . }}
+{{- $pod := include "nodekit.operator.placement" . | fromYaml }}
+{{ include "nodekit.hook.job" (merge $job (dict "hook" "pre-delete" "pod" $pod "container" (merge $container (pick $operator "image" "resources")))) }}
+{{- end }}
+{{- else }}
+{{- with $pod := include "nodekit.hook.installed" (dict "root" . "name" "local-storage-operator") | fromJson }}
+{{- $installed := first $pod.containers }}
+{{- /* An operator from before there were moves lacks the second flag. */}}
+{{- if and (has "--storage=true" $installed.args) (contains "--moves-per-node=" (join " " $installed.args)) }}
+{{- $pod = pick $pod "serviceAccountName" "priorityClassName" "nodeSelector" "tolerations" }}
+{{ include "nodekit.hook.job" (merge $job (dict "hook" "pre-upgrade" "pod" $pod "container" (merge $container (pick $installed "image" "resources")))) }}
+{{- end }}
+{{- end }}
 {{- end }}
