@@ -35,6 +35,7 @@ import (
 )
 
 // +kubebuilder:rbac:groups=nodekit.dev,resources=nodeconfigs;nodeconfigstates,verbs=list;watch
+// +kubebuilder:rbac:groups=apps,namespace=system,resources=deployments,verbs=list;watch
 
 // batch lets a burst of changes share a pass.
 const batch = 20 * time.Millisecond
@@ -45,6 +46,8 @@ type Options struct {
 	Namespace string
 	// LeaseNamespace has the slots of nodes that are out of service. It is Namespace if it is empty.
 	LeaseNamespace string
+	// Leader is the Lease that the controller holds while it works, if it has one.
+	Leader client.ObjectKey
 	// Jobs says which DaemonJobs a Maintenance waits for.
 	Jobs jobcache.Options
 	// NotifyDir has the URLs for its notifications.
@@ -69,6 +72,8 @@ type controller struct {
 	planner plan.Planner
 	drains  drains.Runner
 	others  othersWork
+	// controllers has nodekit's Deployments, each of which must keep a node.
+	controllers *cache.Cache[*appsv1.Deployment]
 	// answers and soaking are from the last pass.
 	answers disruption.Answers
 	soaking []string
@@ -110,7 +115,7 @@ func Setup(mgr manager.Manager, o Options) error {
 		return err
 	}
 	c.drains.Core, c.drains.Namespace, c.drains.Changed = clientset.CoreV1(), o.Namespace, c.trigger.Notify
-	c.fleetOptions = fleet.Options{Client: c.client, Clientset: clientset, Namespace: o.Namespace, LeaseNamespace: cmp.Or(o.LeaseNamespace, o.Namespace)}
+	c.fleetOptions = fleet.Options{Client: c.client, Clientset: clientset, Namespace: o.Namespace, LeaseNamespace: cmp.Or(o.LeaseNamespace, o.Namespace), Leader: o.Leader}
 	c.maintenance = maintenance.New(maintenance.Options{API: config, Jobs: o.Jobs, NotifyDir: o.NotifyDir, Events: c.events, Metrics: o.Metrics})
 	return mgr.Add(c)
 }
@@ -120,6 +125,8 @@ func (c *controller) Start(ctx context.Context) (err error) {
 	defer c.drains.Wait()
 	c.configs = cache.Start(ctx, kube.Source[*v1alpha1.NodeConfig](c.client, &v1alpha1.NodeConfigList{}, nil), c.trigger.Notify)
 	c.states = cache.Start(ctx, kube.Source(c.client, &v1alpha1.NodeConfigStateList{}, stripState), c.trigger.Notify)
+	ours := client.MatchingLabels{"app.kubernetes.io/part-of": "nodekit"}
+	c.controllers = cache.Start(ctx, kube.Source(c.client, &appsv1.DeploymentList{}, stripDeployment, client.InNamespace(c.fleetOptions.Namespace), ours), c.trigger.Notify)
 	c.proxy = kubeproxy.Watch(ctx, c.client, c.trigger.Notify)
 	logging.From(ctx).Info("Watching NodeConfigs and Maintenances")
 	c.fleet, err = fleet.Start(ctx, c.fleetOptions, func(othersWork bool) {
@@ -130,7 +137,7 @@ func (c *controller) Start(ctx context.Context) (err error) {
 		}
 		c.maintenance.Notify()
 	})
-	if err != nil || cache.Await(ctx, c.configs.Listed(), c.states.Listed()) != nil {
+	if err != nil || cache.Await(ctx, c.configs.Listed(), c.states.Listed(), c.controllers.Listed()) != nil {
 		return nil // These fail only when the controller is asked to stop.
 	}
 	c.registry.MustRegister(c.fleet)
@@ -143,7 +150,7 @@ func (c *controller) Start(ctx context.Context) (err error) {
 func (c *controller) pass(ctx context.Context) (time.Duration, error) {
 	c.others.beginPass()
 	w := plan.World{
-		Now: time.Now(), Configs: c.configs.ByName(), States: c.states.Snapshot(), Nodes: c.fleet.Nodes.Snapshot(),
+		Now: time.Now(), Configs: c.configs.ByName(), States: c.states.Snapshot(), Nodes: c.fleet.Nodes.Snapshot(), Controllers: c.controllers.ByName(),
 		InDoubt: map[string]bool{}, WriteErrors: c.writeErrors, Drains: c.drains.Reports(), Slots: c.fleet.Ledger.Slots(), Answers: c.answers,
 	}
 	w.AgentsDown, w.Harm = c.fleet.AgentsDown(), c.lookForHarm(ctx, w)

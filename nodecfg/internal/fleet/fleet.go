@@ -30,6 +30,8 @@ type Options struct {
 	Clientset kubernetes.Interface
 	// Namespace has nodecfg's own pods, and LeaseNamespace the slots.
 	Namespace, LeaseNamespace string
+	// Leader is the Lease that the controller holds while it works, if it has one.
+	Leader client.ObjectKey
 }
 
 // Fleet follows the cluster's nodes.
@@ -58,7 +60,7 @@ func Start(ctx context.Context, o Options, changed func(othersWork bool)) (_ *Fl
 	}
 	pods.Start(ctx)
 	f.Ledger, err = disruption.Start(ctx, disruption.Options{
-		Client: o.Clientset, Namespace: o.LeaseNamespace, Nodes: f.Nodes, NodesIndexed: true,
+		Client: o.Clientset, Namespace: o.LeaseNamespace, Nodes: f.Nodes, NodesIndexed: true, Leader: o.Leader,
 		Changed: func(slot *disruption.Slot) { changed(slot.Holder.Kind != v1alpha1.NodeConfigKind) },
 	})
 	if err != nil {
