@@ -83,8 +83,8 @@ spec:
                 type: integer
               backoffLimit:
                 description: |-
-                  BackoffLimit is how often a node is retried. The default is 3, but there is no limit
-                  if restartPolicy is absent or Always and none of disruptive, parallelism, canary, maxFailedNodes, onTermination and onMaintenance is set.
+                  BackoffLimit is how often a node is retried. By default, a job is retried for ever, as the original DaemonJob's were.
+                  The default is 3 instead if restartPolicy is Never or OnFailure, or if the job has disruptive, parallelism, canary, maxFailedNodes, onTermination or onMaintenance.
                 format: int32
                 maximum: 1000000
                 minimum: 0

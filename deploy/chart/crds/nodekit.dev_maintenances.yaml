@@ -240,7 +240,7 @@ spec:
               reboot:
                 description: |-
                   Reboot, if set, reboots each node after its drain. {} takes the defaults.
-                  The node must return Ready with a new boot ID. A request names the boot that it ends, so no node is rebooted twice.
+                  The node must return Ready with a new boot ID. The agent reboots it only once, even if the agent restarts.
                 properties:
                   command:
                     description: Command is run on the node as root, with no shell.
@@ -271,8 +271,8 @@ spec:
                 maxItems: 100
                 type: array
               retry:
-                description: Retry, given any other number, ends a halt and tries
-                  the step that failed again.
+                description: Retry is a number that you change to end a halt. The
+                  step that failed is then tried again.
                 format: int32
                 type: integer
               sentinel:

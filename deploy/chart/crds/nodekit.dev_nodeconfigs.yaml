@@ -95,7 +95,7 @@ spec:
               kubeletUnset:
                 description: |-
                   KubeletUnset names settings to remove from the node's own kubelet configuration, such as evictionHard.nodefs.available.
-                  It does what a null under kubelet does, which kubectl apply drops.
+                  A null under kubelet has the same effect, but kubectl apply removes nulls from a manifest.
                 items:
                   type: string
                 type: array
@@ -261,13 +261,13 @@ spec:
                 format: int32
                 type: integer
               retry:
-                description: Retry, given any other number, tries again the settings
+                description: Retry is a number that you change to try again the settings
                   that a node has rolled back or refused.
                 format: int32
                 type: integer
               soakSeconds:
                 description: |-
-                  SoakSeconds is how long a change runs on a first node, and on the first with each workload that is pinned to it, before it goes further.
+                  SoakSeconds is how long a change runs on one node before other nodes get it. The trial is repeated for each workload that has pinned pods.
                   Later nodes are watched for as long, while the rollout goes on. The default is 60, which is long enough for Kubernetes to notice a dead node.
                   0 turns the soak off. A first node that was drained stays cordoned through its soak, since its rollback needs an empty node too.
                 format: int32
@@ -283,9 +283,9 @@ spec:
                   as net.core.somaxconn. One that the kernel won't take back, such as vm.dirty_bytes, outlasts the NodeConfig until the next reboot.
                 type: object
               taints:
-                description: |-
-                  Taints are kept on the Node. If they could leave nodecfg's controller with no node, add them to the chart's nodecfg.tolerations, since only
-                  that controller removes them.
+                description: Taints are kept on the Node. The last node that one of
+                  nodekit's controllers can run on gets none that the controller doesn't
+                  tolerate.
                 items:
                   description: |-
                     The node this Taint is attached to has the "effect" on

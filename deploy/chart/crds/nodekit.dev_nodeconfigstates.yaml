@@ -90,7 +90,7 @@ spec:
                       kubeletUnset:
                         description: |-
                           KubeletUnset names settings to remove from the node's own kubelet configuration, such as evictionHard.nodefs.available.
-                          It does what a null under kubelet does, which kubectl apply drops.
+                          A null under kubelet has the same effect, but kubectl apply removes nulls from a manifest.
                         items:
                           type: string
                         type: array
@@ -200,9 +200,9 @@ spec:
                           as net.core.somaxconn. One that the kernel won't take back, such as vm.dirty_bytes, outlasts the NodeConfig until the next reboot.
                         type: object
                       taints:
-                        description: |-
-                          Taints are kept on the Node. If they could leave nodecfg's controller with no node, add them to the chart's nodecfg.tolerations, since only
-                          that controller removes them.
+                        description: Taints are kept on the Node. The last node that
+                          one of nodekit's controllers can run on gets none that the
+                          controller doesn't tolerate.
                         items:
                           description: |-
                             The node this Taint is attached to has the "effect" on
@@ -295,7 +295,7 @@ spec:
                       kubeletUnset:
                         description: |-
                           KubeletUnset names settings to remove from the node's own kubelet configuration, such as evictionHard.nodefs.available.
-                          It does what a null under kubelet does, which kubectl apply drops.
+                          A null under kubelet has the same effect, but kubectl apply removes nulls from a manifest.
                         items:
                           type: string
                         type: array
@@ -405,9 +405,9 @@ spec:
                           as net.core.somaxconn. One that the kernel won't take back, such as vm.dirty_bytes, outlasts the NodeConfig until the next reboot.
                         type: object
                       taints:
-                        description: |-
-                          Taints are kept on the Node. If they could leave nodecfg's controller with no node, add them to the chart's nodecfg.tolerations, since only
-                          that controller removes them.
+                        description: Taints are kept on the Node. The last node that
+                          one of nodekit's controllers can run on gets none that the
+                          controller doesn't tolerate.
                         items:
                           description: |-
                             The node this Taint is attached to has the "effect" on
@@ -576,7 +576,7 @@ spec:
                                 kubeletUnset:
                                   description: |-
                                     KubeletUnset names settings to remove from the node's own kubelet configuration, such as evictionHard.nodefs.available.
-                                    It does what a null under kubelet does, which kubectl apply drops.
+                                    A null under kubelet has the same effect, but kubectl apply removes nulls from a manifest.
                                   items:
                                     type: string
                                   type: array
@@ -686,9 +686,9 @@ spec:
                                     as net.core.somaxconn. One that the kernel won't take back, such as vm.dirty_bytes, outlasts the NodeConfig until the next reboot.
                                   type: object
                                 taints:
-                                  description: |-
-                                    Taints are kept on the Node. If they could leave nodecfg's controller with no node, add them to the chart's nodecfg.tolerations, since only
-                                    that controller removes them.
+                                  description: Taints are kept on the Node. The last
+                                    node that one of nodekit's controllers can run
+                                    on gets none that the controller doesn't tolerate.
                                   items:
                                     description: |-
                                       The node this Taint is attached to has the "effect" on
@@ -806,7 +806,7 @@ spec:
                             kubeletUnset:
                               description: |-
                                 KubeletUnset names settings to remove from the node's own kubelet configuration, such as evictionHard.nodefs.available.
-                                It does what a null under kubelet does, which kubectl apply drops.
+                                A null under kubelet has the same effect, but kubectl apply removes nulls from a manifest.
                               items:
                                 type: string
                               type: array
@@ -916,9 +916,9 @@ spec:
                                 as net.core.somaxconn. One that the kernel won't take back, such as vm.dirty_bytes, outlasts the NodeConfig until the next reboot.
                               type: object
                             taints:
-                              description: |-
-                                Taints are kept on the Node. If they could leave nodecfg's controller with no node, add them to the chart's nodecfg.tolerations, since only
-                                that controller removes them.
+                              description: Taints are kept on the Node. The last node
+                                that one of nodekit's controllers can run on gets
+                                none that the controller doesn't tolerate.
                               items:
                                 description: |-
                                   The node this Taint is attached to has the "effect" on
@@ -1094,7 +1094,7 @@ spec:
                       kubeletUnset:
                         description: |-
                           KubeletUnset names settings to remove from the node's own kubelet configuration, such as evictionHard.nodefs.available.
-                          It does what a null under kubelet does, which kubectl apply drops.
+                          A null under kubelet has the same effect, but kubectl apply removes nulls from a manifest.
                         items:
                           type: string
                         type: array
@@ -1204,9 +1204,9 @@ spec:
                           as net.core.somaxconn. One that the kernel won't take back, such as vm.dirty_bytes, outlasts the NodeConfig until the next reboot.
                         type: object
                       taints:
-                        description: |-
-                          Taints are kept on the Node. If they could leave nodecfg's controller with no node, add them to the chart's nodecfg.tolerations, since only
-                          that controller removes them.
+                        description: Taints are kept on the Node. The last node that
+                          one of nodekit's controllers can run on gets none that the
+                          controller doesn't tolerate.
                         items:
                           description: |-
                             The node this Taint is attached to has the "effect" on

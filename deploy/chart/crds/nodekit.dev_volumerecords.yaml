@@ -70,8 +70,9 @@ spec:
                 description: NodeName is the node whose agent keeps the record.
                 type: string
               operatorNamespace:
-                description: OperatorNamespace is the namespace of the operator that
-                  runs the agent.
+                description: |-
+                  OperatorNamespace is the namespace of the operator that runs the agent. A static
+                  provisioner has no operator, and gives `static-` and a hash of its directory.
                 pattern: ^[a-z0-9-]{1,63}$
                 type: string
               record:
