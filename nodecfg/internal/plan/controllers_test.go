@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -32,13 +33,13 @@ func (c *cluster) deploy(name, spec string) {
 func (c *cluster) expectTainted(want string) {
 	c.Helper()
 	c.settle()
-	var got string
+	var got []string
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
 		if len(c.Nodes[name].Spec.Taints) > 0 {
-			got += name
+			got = append(got, name)
 		}
 	}
-	c.check("the tainted nodes", got, want)
+	c.check("the tainted nodes", strings.Join(got, ""), want)
 }
 
 func TestEachControllerKeepsANode(t *testing.T) {

@@ -17,7 +17,9 @@ import (
 
 // noteHeld lists on the Node the directories that have held volumes. Those may have no PV, and the operator keeps autoscalers from such a node.
 func (s *session) noteHeld(ctx context.Context, state engine.State) error {
-	if state.Err != nil || !s.allowed.updateNode {
+	// After an error, the state may lack volumes.
+	current := state.Err == nil
+	if !current || !s.allowed.updateNode {
 		return nil
 	}
 	update := func(list string) string {
