@@ -55,7 +55,7 @@ func (a *Agent) Manage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	source := &localvolume.Source{Host: a.Host, LinkRoot: a.LinkRoot}
+	source := &localvolume.Source{Host: a.Host, LinkRoot: a.LinkRoot, MountPoints: disks.MountPoints}
 	keeper := &devicelink.Keeper{Client: a.Client, Events: a.Events, Namespace: a.Namespace, Node: a.Node, Owner: source.Owner}
 	writer := &status.Writer{Client: a.Client, Key: client.ObjectKey{Namespace: a.Namespace, Name: a.Node}, Boot: a.Host.Boot, Node: source.Node}
 	collector := &collector.Collector{Node: a.Node, DeviceLinks: keeper.All}

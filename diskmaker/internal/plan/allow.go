@@ -103,6 +103,9 @@ func mayClean(e *evidence, o *occupancy, v *volume) (answer, []report.Reason) {
 	if remote := remoteConflict(e, v.Disk, cleanCheck(v)); remote != nil {
 		return no, []report.Reason{usedElsewhere(remote)}
 	}
+	if attached := attachedByCSI(e, v.Disk); attached != nil {
+		return no, attached
+	}
 	if mixed := e.mixedPaths(v.Disk); mixed != nil {
 		return no, mixed
 	}

@@ -56,7 +56,7 @@ func verdict(e *evidence, o *occupancy, c chosen, d *disk.Disk) report.Verdict {
 		return verdict
 	}
 	refusals, refused := c.refusals[d]
-	reasons := slices.Concat(o.conflicts(d), e.unfit(d), refusals)
+	reasons := slices.Concat(o.conflicts(d), e.unfit(d), attachedByCSI(e, d), refusals)
 	if !refused {
 		reasons = append(reasons, NotSelected)
 	}

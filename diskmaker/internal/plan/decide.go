@@ -15,6 +15,7 @@ import (
 // Whatever the stages find, a PV is made only if mayOffer allows it, and a disk is cleaned only if mayClean does.
 func Decide(w *World) *Plan {
 	e := &evidence{World: w, topology: newTopology(w.Disks), sampled: sets.New[string](), selectorPaths: map[*Selector]sets.Set[string]{}}
+	e.csi = locateCSIVolumes(e)
 	failing := followErrors(e)
 	// Find each volume's PV and disk, and from those, who has each disk.
 	volumes, foreign := pairWithPVs(e)

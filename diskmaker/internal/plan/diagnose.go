@@ -93,6 +93,9 @@ func impairment(e *evidence, v *volume) report.Reason {
 	case d.ReadOnly && d.Type != disk.Directory:
 		return reason(report.ReasonReadOnly, "%s has turned read-only; the node's kernel log may say why", d.Path)
 	}
+	if attached := attachedByCSI(e, d); attached != nil {
+		return reason(report.ReasonCSIVolume, "%s, so two claims may write to it. Move the data off it", attached[0].Message)
+	}
 	if over := multipathOver(e, d); over != nil {
 		return reason(report.ReasonHasHolders, "multipathd holds %s, so it can't be mounted. If every path of %s is this disk, link to %s; otherwise blacklist the disk in multipath.conf",
 			d.Path, over.Path, over.BestLink())

@@ -18,6 +18,7 @@ const probeLife = 2 * time.Second
 type evidence struct {
 	*World
 	topology
+	csi csiDisks
 
 	probes   []disk.Request
 	sampled  sets.Set[string]

@@ -42,12 +42,15 @@ func (p *selectorPass) keep(v *volume) {
 	if d.Probe.At.Before(v.Seen.GoneAt) && !e.probedSince(d, v.Seen.GoneAt) {
 		return
 	}
-	refused := slices.Concat(e.unfit(d), ambiguousEntry(e, v.Path, d), p.pathTaken(&v.Record))
+	refused := slices.Concat(e.unfit(d), attachedByCSI(e, d), ambiguousEntry(e, v.Path, d), p.pathTaken(&v.Record))
 	if p.Filter != nil && allowed == yes {
 		refused = append(refused, SignsOfOtherOwner(d)...)
 	}
 	if neverHadPV(v) {
 		refused = append(refused, p.o.identifiedByPV(d)...)
+	}
+	if neverHadPV(v) && p.Filter != nil {
+		refused = append(refused, maybeAttachedByCSI(e, d)...)
 	}
 	if p.Blocked != nil {
 		refused = append(refused, *p.Blocked)

@@ -28,7 +28,7 @@ func (p *selectorPass) setRefusals(d *disk.Disk) []report.Reason {
 	if p.Filter == nil {
 		return nil
 	}
-	return slices.Concat(bootPartition(d), p.e.withinSignature(d), p.Filter.risks(d))
+	return slices.Concat(bootPartition(d), p.e.withinSignature(d), p.Filter.risks(d), maybeAttachedByCSI(p.e, d))
 }
 
 // refuse records why a disk is passed over. The general reasons apply to every selector, so verdicts add them once.

@@ -28,7 +28,7 @@ type parts struct{ s *sim }
 
 func (p parts) Select() (plan.Selection, map[string]string, error) {
 	s := p.s
-	selection := plan.Selection{Mode: plan.Managed, LinkRoot: linkRoot, Selectors: slices.Clone(s.selectors), Classes: s.classes, Hints: s.hints, NodeStage: s.stage}
+	selection := plan.Selection{Mode: plan.Managed, LinkRoot: linkRoot, Selectors: slices.Clone(s.selectors), Classes: s.classes, Hints: s.hints, NodeStage: s.stage, CSI: s.csi}
 	if s.static {
 		selection.Mode, selection.LinkRoot, selection.Dirs = plan.Static, "", []string{adminDir}
 		for i := range selection.Selectors {

@@ -54,6 +54,7 @@ type sim struct {
 
 	hints   map[string]plan.Hint
 	stage   plan.NodeStage
+	csi     plan.CSI
 	renamed bool
 }
 

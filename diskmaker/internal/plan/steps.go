@@ -131,7 +131,7 @@ func putToOtherUse(e *evidence, v *volume) bool {
 		e.probes = append(e.probes, disk.Request{Disk: d.Name, Since: e.Relisted})
 	}
 	return mayOffer(e, d, offerBasisOf(e, v)) == no || (takenBySet(v) && len(d.Probe.Signatures) > 0) ||
-		len(inUse(d)) > 0 || len(d.Partitions) > 0 || remoteConflict(e, d, blankDiskCheck) != nil
+		len(inUse(d)) > 0 || len(d.Partitions) > 0 || attachedByCSI(e, d) != nil || remoteConflict(e, d, blankDiskCheck) != nil
 }
 
 // shrunk reports whether a volume's device is smaller than its PV says. A filesystem's size may vary by itself.

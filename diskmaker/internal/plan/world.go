@@ -83,6 +83,8 @@ type Selection struct {
 	// NodeUID tells the Node from others of its name.
 	NodeUID   types.UID
 	NodeStage NodeStage
+	// CSI has the volumes that are not this agent's to take, in Managed mode.
+	CSI CSI
 }
 
 // Hint is what a volume's LocalVolumeDeviceLink says.

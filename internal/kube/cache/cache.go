@@ -21,6 +21,8 @@ type Cache[T Object] struct {
 	Changed func(before, after T)
 	// Unfiltered has Changed told of every new version, for a caller that reads the stripped fields elsewhere.
 	Unfiltered bool
+	// Reached, if set, is told whenever the API server has answered a list or a watch, as it does after an outage. It runs as Changed does.
+	Reached func()
 	// Index, if set, gives the key by which Indexed finds an object.
 	Index func(T) string
 
@@ -203,6 +205,9 @@ func (c *Cache[T]) reset(all []T, version string) {
 	defer c.mu.Unlock()
 	c.replace(all, version, Newer(c.watched, version))
 	c.watched, c.err = version, nil
+	if c.Reached != nil {
+		c.Reached()
+	}
 }
 
 // replace takes in a list, which writes or a later list may have overtaken. restored means that
@@ -280,6 +285,9 @@ func (c *Cache[T]) setError(err error) {
 	c.err = err
 	if err != nil {
 		closeOnce(c.answered)
+	}
+	if c.Reached != nil && !unavailable(err) {
+		c.Reached()
 	}
 }
 

@@ -51,6 +51,8 @@ type Disk struct {
 	Protocol health.Protocol
 	// Provider names what serves the disk, if that is not local hardware.
 	Provider string
+	// Virtual means that a hypervisor presents it, and nothing shows whether it is local.
+	Virtual bool
 
 	PartNumber int      // partition
 	PartLabel  string   // from the disk's partition table

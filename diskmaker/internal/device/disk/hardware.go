@@ -48,6 +48,7 @@ func (d *Disk) describeDrive(dir SysDir) error {
 		d.Type = ROM
 	}
 	d.Model, d.Vendor = cmp.Or(ataModel(dir.Raw("device/vpd_pg89")), dir.text("device/model")), dir.text("device/vendor")
+	d.Virtual = d.virtual(dir)
 	serial, answered := serialReads.Do(string(dir), 2*time.Second, func() string { return dir.text("serial") })
 	if !answered {
 		return fmt.Errorf("%s does not answer when asked for its serial number", d.Path)

@@ -81,3 +81,27 @@ func TestLocation(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichDisksAreVirtual(t *testing.T) {
+	const scsi = "/host1/target1:0:0/1:0:0:1/block/sdb"
+	const virtio, pci = "pci0000:00/0000:00:05.0/virtio2", "pci0000:00/0000:00:05.0"
+	for _, c := range []struct {
+		path, vendor, model string
+		want                bool
+	}{
+		{virtio + "/block/vdb", "0x1af4", "", true},
+		{virtio + scsi, "QEMU", "QEMU HARDDISK", true},
+		{virtio + scsi, "Any", "Cloud", true},
+		{pci + scsi, "VMware", "Virtual disk", true},
+		{pci + scsi, "ATA", "QEMU HARDDISK", true},
+		{"vbd-51728/block/xvdb", "", "", true},
+		{pci + "/nvme/nvme0/nvme0n1", "", "VMware Virtual NVMe Disk", true},
+		{pci + "/nvme/nvme0/nvme0n1", "", "Amazon EC2 NVMe Instance Storage", false},
+		{virtio + scsi, "Google", "EphemeralDisk", false},
+		{pci + scsi, "ATA", "Samsung SSD 870", false},
+	} {
+		if got := describeFixture(t, c.path, "device/vendor="+c.vendor, "device/model="+c.model).Virtual; got != c.want {
+			t.Errorf("%s %s at %s: virtual is %t", c.vendor, c.model, c.path, got)
+		}
+	}
+}

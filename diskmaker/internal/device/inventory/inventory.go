@@ -38,6 +38,7 @@ type Inventory struct {
 	entries     map[string]*entry
 	idLinks     map[uint64][]string
 	mountPoints map[uint64][]string
+	mounted     []string // every mount point, whether or not it is a disk's
 	watched     []string
 	mountDirs   []string
 	unread      []string     // devices that could not be described
@@ -147,6 +148,13 @@ func (inv *Inventory) Disks() []*disk.Disk {
 		inv.snapshot[i] = e.disk
 	}
 	return inv.snapshot
+}
+
+// MountPoints returns all that the mount table has. Neither side changes them afterwards.
+func (inv *Inventory) MountPoints() []string {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	return inv.mounted
 }
 
 func (inv *Inventory) apply(c change) error {
@@ -268,7 +276,9 @@ func (inv *Inventory) readMounts() error {
 	before := inv.mountPoints
 	inv.mountPoints = inv.host.MountPoints(mounts)
 	topmost := map[string]*mountinfo.Info{}
-	for _, m := range mounts {
+	inv.mounted = make([]string, len(mounts))
+	for i, m := range mounts {
+		inv.mounted[i] = m.Mountpoint
 		if slices.Contains(inv.mountDirs, filepath.Dir(m.Mountpoint)) && !strings.HasSuffix(m.Root, "//deleted") {
 			topmost[m.Mountpoint] = m
 		}

@@ -33,6 +33,8 @@ type Source struct {
 	LinkRoot string
 	// Hints returns what the LocalVolumeDeviceLinks say.
 	Hints func() map[string]plan.Hint
+	// MountPoints returns the host's.
+	MountPoints func() []string
 
 	lookups timeout.Calls
 	node    *cache.Cache[*corev1.Node]
@@ -41,15 +43,23 @@ type Source struct {
 	// notice has the operator's ConfigMap, and noticed is told when that or the Node changes.
 	notice  *cache.Cache[*corev1.ConfigMap]
 	noticed loop.Trigger
+
+	csiHistory csiHistory
+	// csiMounts has the CSI volume at each of kubelet's mount points.
+	csiMounts map[string]string
 }
 
 // Start returns once everything has been read. It calls changed whenever Select may give a new answer.
 func (s *Source) Start(ctx context.Context, c client.WithWatch, changed func()) error {
 	s.noticed = loop.NewTrigger()
-	s.node = cache.Start(ctx, kube.Source(c, &corev1.NodeList{}, stripNode, kube.Named(s.Agent.Node)), func() {
+	s.node = cache.New(kube.Source(c, &corev1.NodeList{}, stripNode, kube.Named(s.Agent.Node)))
+	s.node.Changed = func(_, _ *corev1.Node) {
 		s.noticed.Notify()
 		changed()
-	})
+	}
+	// Some disks wait while the Node's watch is down.
+	s.node.Reached = changed
+	s.node.Start(ctx)
 	s.classes = pv.WatchClasses(ctx, c, changed)
 	s.owners.connect(c, s.Agent.Namespace, changed)
 	notices := kube.Source(c, &corev1.ConfigMapList{}, stripNotice, client.InNamespace(s.Agent.Namespace), kube.Named(volumekeys.AgentsConfigMap))
@@ -65,7 +75,10 @@ func (s *Source) Start(ctx context.Context, c client.WithWatch, changed func()) 
 // stripNode leaves out most of the status, which changes with each heartbeat.
 func stripNode(node *corev1.Node) {
 	gate := lifecycle.Gate(node)
-	node.Status = corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: gate.Type, Reason: gate.Reason}}}
+	node.Status = corev1.NodeStatus{
+		Conditions:   []corev1.NodeCondition{{Type: gate.Type, Reason: gate.Reason}},
+		VolumesInUse: node.Status.VolumesInUse, VolumesAttached: node.Status.VolumesAttached,
+	}
 }
 
 // Node returns the Node, or nil if it doesn't exist.
@@ -99,6 +112,7 @@ func (s *Source) Select() (plan.Selection, map[string]string, error) {
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.String(), b.String()))
 	})
 	selection := plan.Selection{Mode: plan.Managed, LinkRoot: s.LinkRoot, Classes: map[string]plan.ClassSettings{}, Hints: s.Hints(), NodeUID: node.UID, NodeStage: pv.NodeStage(node)}
+	selection.CSI = s.csi(node)
 	for name := range s.classes.ByName() {
 		if class, exists := s.classes.Class(name); exists {
 			selection.Classes[name] = class.Settings()

@@ -55,6 +55,8 @@ const (
 	ReasonUsedElsewhere ReasonCode = "UsedElsewhere"
 	// ReasonForgotten means that it still has the data of a volume that was forgotten.
 	ReasonForgotten ReasonCode = "Forgotten"
+	// ReasonCSIVolume means that it is, or may be, a volume that a CSI driver has attached to the node.
+	ReasonCSIVolume ReasonCode = "CSIVolume"
 )
 
 // Why automatic selection passes over a disk.
