@@ -27,9 +27,9 @@ import (
 	"nodekit.dev/nodekit/diskmaker/internal/report/events"
 	"nodekit.dev/nodekit/diskmaker/internal/report/status"
 	"nodekit.dev/nodekit/diskmaker/internal/source/localvolume"
+	"nodekit.dev/nodekit/internal/kube/cache"
 	"nodekit.dev/nodekit/internal/kube/loop"
 	"nodekit.dev/nodekit/internal/logging"
-	"nodekit.dev/nodekit/internal/timing"
 )
 
 // Agent is what either agent is given.
@@ -67,8 +67,7 @@ func (a *Agent) Manage(ctx context.Context) error {
 		return events.NodeSubject(a.Node)
 	}}
 	records := volumerecord.New(a.Client, a.Namespace, a.Node, a.Log)
-	pace := newPace(source, trigger.Notify)
-	records.Relisted, records.Differs = pace.recordRelisted, pace.Hurry
+	pace := paceByOwners(source, records, trigger.Notify)
 	store := &ledger.Copies{Node: []ledger.Store{file}, Cluster: records, Log: a.Log}
 	e := &engine.Engine{
 		Node: a.Node, Host: a.Host, Disks: disks, Links: links.Files{Host: a.Host, Local: source.Local}, Now: time.Now, Go: engine.InGoroutine,
@@ -91,15 +90,29 @@ func (a *Agent) Manage(ctx context.Context) error {
 		// The watches of the record and the source never rest. They are cheap, and a class that was older than a PV could cost its data.
 		paced := pace.Into(ctx)
 		view := pv.Watch(paced, a.Client, source.Agent, trigger.Notify)
-		e.PVs, e.Gate = operatedPVs{view, source, writer, pace}, &engine.DevGate{Dir: a.Host.Dev, Refresh: view.Refresh}
+		e.PVs, e.Gate = pace.PVs(operatedPVs{view, source, writer}), &engine.DevGate{Dir: a.Host.Dev, Refresh: view.Refresh}
 		keeper.AwaitQuiet, writer.AwaitQuiet = view.AwaitQuiet, view.AwaitQuiet
-		group.Go(func() error { keeper.Run(paced); return nil })
-		group.Go(func() error { writer.Run(paced); return nil })
-		return errors.Join(source.Start(ctx, a.Client, trigger.Notify), keeper.Start(paced, trigger.Notify), a.Metrics.Register(collector))
+		reports := cache.Dispensable(paced)
+		group.Go(func() error { keeper.Run(reports); return nil })
+		group.Go(func() error { writer.Run(reports); return nil })
+		return errors.Join(source.Start(ctx, a.Client, trigger.Notify), keeper.Start(reports, trigger.Notify), a.Metrics.Register(collector))
 	}
 	a.Health.SetReadiness(collector.Err)
 	group.Go(func() error { return e.Run(ctx) })
 	return group.Wait()
+}
+
+// paceByOwners takes the cluster's size from the owners' status. The watch of the node's VolumeRecord shows a restore of etcd, so no other rests until that has begun.
+func paceByOwners(source *localvolume.Source, records *volumerecord.Store, changed func()) (pace *Pace) {
+	pace = NewPace(func() time.Duration {
+		if pace.lastReconnected().IsZero() {
+			return 0
+		}
+		return min(Window(source.Agents()), LongestRest)
+	}, changed)
+	pace.Owners = source
+	records.Relisted, records.Differs = pace.Reconnected, pace.Hurry
+	return pace
 }
 
 // operatedPVs leaves the search of the whole cluster to the operator, which makes one for all nodes.
@@ -107,11 +120,7 @@ type operatedPVs struct {
 	*pv.View
 	source *localvolume.Source
 	writer *status.Writer
-	pace   *pace
 }
-
-// Relisted implements engine.PVs. The record's watch tells of a gap while those of the PVs still rest.
-func (o operatedPVs) Relisted() time.Time { return timing.Latest(o.View.Relisted(), o.pace.relisted()) }
 
 // Survey implements engine.PVs.
 func (o operatedPVs) Survey(ctx context.Context) error {

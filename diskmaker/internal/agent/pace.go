@@ -8,70 +8,89 @@ import (
 
 	"nodekit.dev/nodekit/diskmaker/internal/engine"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
-	"nodekit.dev/nodekit/diskmaker/internal/source/localvolume"
 	"nodekit.dev/nodekit/internal/kube/cache"
+	"nodekit.dev/nodekit/internal/timing"
 )
 
 const (
 	// spreadPerAgent gives 5,000 agents a minute to list again. Fewer than fewestToSpread are no burden, and don't wait.
 	spreadPerAgent = 12 * time.Millisecond
 	fewestToSpread = 250
-	longestSpread  = time.Minute
+	// LongestRest bounds how late an idle agent hears of a released PV.
+	LongestRest = time.Minute
 )
 
-// pace lets an idle agent of a large cluster take its time to list again after the API server's restart. An agent that has work lists at once.
-//
-// The watches of the source and of the node's VolumeRecord never wait. The record's shows a restore of etcd, which may have put a used disk on offer.
-type pace struct {
-	*cache.Spread
-	source  *localvolume.Source
-	changed func()
-	// recordListed is when the record's watch last began with a list.
-	recordListed atomic.Pointer[time.Time]
-}
-
-func newPace(source *localvolume.Source, changed func()) *pace {
-	p := &pace{source: source, changed: changed}
-	p.Spread = cache.NewSpread(p.window, changed)
-	return p
-}
-
-func (p *pace) window() time.Duration {
-	agents := p.source.Agents()
-	if agents < fewestToSpread || p.relisted().IsZero() {
+// Window is the time over which so many agents spread their lists, before LongestRest is applied.
+func Window(agents int64) time.Duration {
+	if agents < fewestToSpread {
 		return 0
 	}
-	return min(time.Duration(agents)*spreadPerAgent, longestSpread)
+	return time.Duration(agents) * spreadPerAgent
 }
 
-func (p *pace) recordRelisted() {
-	p.recordListed.Store(new(time.Now()))
+// Pace lets an idle agent of a large cluster take its time to list again after the API server's restart. An agent that has work lists at once.
+//
+// A restore of etcd may have put a used disk on offer, so each kind of agent must look for one by some means that never rests.
+type Pace struct {
+	*cache.Spread
+	// Owners, if set, is asked once the watches have caught up.
+	Owners engine.Owners
+
+	changed       func()
+	reconnectedAt atomic.Pointer[time.Time]
+}
+
+// NewPace asks window before each rest, and calls changed when the engine should plan again.
+func NewPace(window func() time.Duration, changed func()) *Pace {
+	return &Pace{Spread: cache.NewSpread(window, changed), changed: changed}
+}
+
+// Reconnected tells of a gap in what the agent has heard, while the watches of the PVs may still rest.
+func (p *Pace) Reconnected() {
+	p.reconnectedAt.Store(new(time.Now()))
 	p.changed()
 }
 
-func (p *pace) relisted() time.Time {
-	if at := p.recordListed.Load(); at != nil {
+func (p *Pace) lastReconnected() time.Time {
+	if at := p.reconnectedAt.Load(); at != nil {
 		return *at
 	}
 	return time.Time{}
 }
 
+// PVs returns a view that also counts as relisted at each Reconnected, so that the disks on offer are read again.
+func (p *Pace) PVs(view engine.PVs) engine.PVs { return pacedPVs{view, p} }
+
+type pacedPVs struct {
+	engine.PVs
+	pace *Pace
+}
+
+func (p pacedPVs) Relisted() time.Time {
+	return timing.Latest(p.PVs.Relisted(), p.pace.lastReconnected())
+}
+
 // Reread implements engine.Owners. The engine calls it before it takes, publishes or cleans a disk.
-func (p *pace) Reread(ctx context.Context, since time.Time) error {
-	if err := p.CatchUp(ctx); err != nil {
+func (p *Pace) Reread(ctx context.Context, since time.Time) error {
+	if err := p.CatchUp(ctx); err != nil || p.Owners == nil {
 		return err
 	}
-	return p.source.Reread(ctx, since)
+	return p.Owners.Reread(ctx, since)
 }
 
 // Revision implements engine.Owners. The epoch voids any plan that was made while a watch was behind.
-func (p *pace) Revision() string { return fmt.Sprint(p.Epoch(), " ", p.source.Revision()) }
+func (p *Pace) Revision() string {
+	if p.Owners == nil {
+		return fmt.Sprint(p.Epoch())
+	}
+	return fmt.Sprint(p.Epoch(), " ", p.Owners.Revision())
+}
 
 // Began implements engine.Observer.
-func (p *pace) Began(*plan.Step) { p.Hurry() }
+func (p *Pace) Began(*plan.Step) { p.Hurry() }
 
 // Ended implements engine.Observer.
-func (p *pace) Ended(*plan.Step, engine.Result) {}
+func (p *Pace) Ended(*plan.Step, engine.Result) {}
 
 // Planned implements engine.Observer.
-func (p *pace) Planned(engine.State) {}
+func (p *Pace) Planned(engine.State) {}

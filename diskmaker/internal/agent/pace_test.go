@@ -17,7 +17,13 @@ import (
 )
 
 func TestAnAgentThatPutOffAListPublishesNothingUntilItHasListed(t *testing.T) {
-	r := newRig(t)
+	for name, forbid := range map[string]bool{"the list is answered": false, "it is forbidden, and only reports need it": true} {
+		t.Run(name, func(t *testing.T) { putOffAList(newRig(t), forbid) })
+	}
+}
+
+func putOffAList(r *rig, forbid bool) {
+	t := r.T
 	set := r.newSet(r.name, r.name)
 	r.create(set)
 	set.Status.Summary = &localv1.Summary{Nodes: 250}
@@ -46,6 +52,8 @@ func TestAnAgentThatPutOffAListPublishesNothingUntilItHasListed(t *testing.T) {
 				lists.Add(1)
 			}
 			return nil, refused
+		case forbid && connected.Err() != nil:
+			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
 		case connected.Err() == nil:
 			response, err := next.RoundTrip(request)
 			if err == nil {

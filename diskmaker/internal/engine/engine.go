@@ -38,6 +38,7 @@ type State struct {
 	// LinkErrors has the links that could not be made or removed, by path.
 	LinkErrors map[string]error
 	// Err is why the plan was not carried out. The Plan is then the last one that was, and may be empty.
+	// It is also set while a watch that is refused holds up every publish and clean.
 	Err error
 }
 

@@ -15,7 +15,7 @@ const publishLag = 250 * time.Millisecond
 // ownersTimeout is how long a pass waits to hear of the owners, and how soon it asks again.
 const ownersTimeout = 2 * time.Second
 
-var errOwnersChanged = errors.New("a LocalVolume or Set changed meanwhile")
+var errOwnersChanged = errors.New("a LocalVolume or Set changed meanwhile, or a watch began again")
 
 // basis is what a plan knew of the owners, and when.
 type basis struct {
@@ -58,7 +58,7 @@ func (e *Engine) confirmTakes(ctx context.Context, w *plan.World, p *plan.Plan) 
 		return p
 	}
 	if !errors.Is(err, errOwnersChanged) {
-		e.Log.Warn("No disk is taken until the LocalVolumes and Sets can be read", "error", err)
+		e.Log.Warn("No disk is taken until the agent's view of the cluster is current", "error", err)
 	}
 	for i := range w.Selectors {
 		w.Selectors[i].Untolerated = true

@@ -40,6 +40,8 @@ type Watches interface {
 	Behind() bool
 	// Hurry ends their rests.
 	Hurry()
+	// Err is why one that is behind can't list, if waiting won't mend that. The Trigger is notified when it appears.
+	Err() error
 }
 
 // Disks is an *inventory.Inventory.

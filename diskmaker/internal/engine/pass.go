@@ -37,6 +37,9 @@ func (e *Engine) Pass(ctx context.Context) Next {
 	if state.Plan == nil {
 		return Next{Wake: e.awaitingSince.Add(watchesTimeout)}
 	}
+	if state.Err == nil && e.Watches != nil {
+		state.Err = e.Watches.Err()
+	}
 	wake := timing.Earliest(state.WakeAt, e.steps.nextExpiry())
 	if state.Err == nil && len(state.LinkErrors) == 0 {
 		e.failures = 0

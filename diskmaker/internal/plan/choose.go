@@ -178,7 +178,7 @@ func (p *selectorPass) consider(d *disk.Disk, source string, mismatches []report
 		e.probeSinceServing(d)
 	}
 	p.rememberForeign(d)
-	general := slices.Concat(p.o.conflicts(d), e.unfit(d), attachedByCSI(e, d))
+	general := append(slices.Concat(p.o.conflicts(d), e.unfit(d)), attachedByCSI(e, d)...)
 	refused := append(p.setRefusals(d), ambiguousEntry(e, source, d)...)
 	if other := p.competitor(d, v); other != "" {
 		twice := reason(report.ReasonWantedTwice, "%s selects it too, and came first; narrow one of them", other)

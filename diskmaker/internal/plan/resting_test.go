@@ -12,6 +12,7 @@ import (
 type resting struct{ listed, hurried bool }
 
 func (r *resting) Behind() bool { return !r.listed }
+func (r *resting) Err() error   { return nil }
 func (r *resting) Hurry()       { r.hurried = true }
 
 func (s *sim) fallBehind() *resting {

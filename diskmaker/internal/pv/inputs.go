@@ -1,7 +1,6 @@
 package pv
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -35,9 +34,11 @@ type Classes struct {
 	*cache.Cache[*storagev1.StorageClass]
 }
 
-// WatchClasses follows the StorageClasses until ctx ends.
-func WatchClasses(ctx context.Context, c client.WithWatch, changed func()) Classes {
-	return Classes{cache.Start(ctx, kube.Source[*storagev1.StorageClass](c, &storagev1.StorageClassList{}, nil), changed)}
+// NewClasses returns a cache that has yet to be started.
+func NewClasses(c client.WithWatch, changed func()) Classes {
+	classes := cache.New(kube.Source[*storagev1.StorageClass](c, &storagev1.StorageClassList{}, nil))
+	classes.Changed = func(_, _ *storagev1.StorageClass) { changed() }
+	return Classes{classes}
 }
 
 // Class returns the named class, if it exists.

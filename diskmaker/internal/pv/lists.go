@@ -5,17 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
-	"nodekit.dev/nodekit/internal/kube/backoff"
-	"nodekit.dev/nodekit/internal/timing"
 	"nodekit.dev/nodekit/internal/volumekeys"
 )
 
@@ -78,38 +76,24 @@ func (v *View) keepSurveyed(ctx context.Context) error {
 	return nil
 }
 
-// WatchHandMade stands in for the operator until the view's end. It watches the PVs that have no hostname label, and keeps only this node's.
-func (v *View) WatchHandMade() {
-	unlabelled, _ := labels.Parse("!" + corev1.LabelHostname)
-	for version, failures := "", backoff.Failures(0); v.lifetime.Err() == nil; {
-		from := &metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true}
-		changes, err := v.client.Watch(v.lifetime, &corev1.PersistentVolumeList{}, &client.ListOptions{LabelSelector: unlabelled, Raw: from})
-		version = ""
-		if err == nil {
-			version = v.follow(changes)
-		}
-		if version != "" {
-			failures = 0
-		}
-		_ = timing.Sleep(v.lifetime, failures.Add(err, time.Minute))
-	}
-}
-
-// follow takes in a watch of the whole cluster. It returns the version to go on from, or nothing after an error.
-func (v *View) follow(changes watch.Interface) (version string) {
+// follow takes in a watch of the whole cluster, until it ends or fails.
+func (v *View) follow(changes watch.Interface) {
 	defer changes.Stop()
 	for change := range changes.ResultChan() {
 		o, ok := change.Object.(*corev1.PersistentVolume)
-		if !ok || (v.needsNode(o) && v.node.Load() == nil && v.readNode(v.lifetime) != nil) {
-			return ""
+		if !ok || v.sift(v.lifetime, change.Type, o) != nil {
+			return
 		}
-		// A PV of this node has a watch to itself from here on, which tells of its end.
-		if change.Type == watch.Added || change.Type == watch.Modified {
-			v.observeHosted(o)
-		}
-		version = o.ResourceVersion
 	}
-	return version
+}
+
+// Count returns how many PVs the cluster has. It reads only one, since the API server counts the rest of a list that has no selector.
+func (v *View) Count(ctx context.Context) (int64, error) {
+	var page corev1.PersistentVolumeList
+	if err := v.client.List(ctx, &page, client.Limit(1)); err != nil {
+		return 0, fmt.Errorf("counting PVs: %w", err)
+	}
+	return int64(len(page.Items)) + ptr.Deref(page.RemainingItemCount, 0), nil
 }
 
 // observeHosted keeps other nodes' PVs out of the view.

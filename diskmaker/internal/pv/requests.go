@@ -59,6 +59,22 @@ func (v *View) Lookup(ctx context.Context, name string) (plan.PV, error) {
 	}
 }
 
+// Recheck reads some PVs uncached, and stops at the first that is not as the view had it.
+func (v *View) Recheck(ctx context.Context, names []string) (changed bool, _ error) {
+	known := v.Snapshot(func(string) bool { return true })
+	for _, name := range names {
+		now, err := v.Lookup(ctx, name)
+		if err != nil {
+			return false, err
+		}
+		before := known[name]
+		if now.Exists() != before.Exists() || (now.Exists() && (now.UID != before.UID || now.Version != before.Version)) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
 // absent tells the API server's own "not found" from a 404 by a proxy in front of it.
 func absent(err error, name string) bool {
 	var status *apierrors.StatusError

@@ -43,7 +43,12 @@ func (c *cluster) startAgent(ctx context.Context, node string, disks int) (*agen
 		return nil, err
 	}
 	pod := ds.Spec.Template.Spec
-	a := &agent{account: testapi.AsAgent(c.Server.Config, namespace, pod.ServiceAccountName, node), dev: filepath.Join(c.dir, node)}
+	return c.startDiskmaker(node, pod.ServiceAccountName, disks, pod.Containers[0].Args, environment(pod.Containers[0], node))
+}
+
+// startDiskmaker runs either kind of agent, on a node with so many blank disks.
+func (c *cluster) startDiskmaker(node, account string, disks int, args, variables []string) (*agent, error) {
+	a := &agent{account: testapi.AsAgent(c.Server.Config, namespace, account, node), dev: filepath.Join(c.dir, node)}
 	if err := os.Mkdir(a.dev, 0o755); err != nil {
 		return nil, err
 	}
@@ -52,8 +57,8 @@ func (c *cluster) startAgent(ctx context.Context, node string, disks int) (*agen
 			return nil, err
 		}
 	}
-	cmd := exec.Command("sh", slices.Concat([]string{"-c", containerScript, "sh", a.dev, c.linkDirectory(), c.diskmaker}, pod.Containers[0].Args)...)
-	cmd.Env = append(environment(pod.Containers[0], node), "PATH="+os.Getenv("PATH"))
+	cmd := exec.Command("sh", slices.Concat([]string{"-c", containerScript, "sh", a.dev, c.linkDirectory(), c.diskmaker}, args)...)
+	cmd.Env = slices.Concat(variables, []string{"PATH=" + os.Getenv("PATH")})
 	// Go makes every mount private when it unshares the mount namespace.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
 	return a, withNetworkChanged(func() (err error) {

@@ -30,11 +30,21 @@ var (
 	fleetCores    = measure{"The same, over the time to the last watch", "cores"}
 
 	// measures has them in the order of the report.
-	measures = []measure{
+	measures = withStatic([]measure{
 		elapsed, restarts, growth, share, cpu, serverCPU, requests, received, peak, requested,
 		idleRate, idleRequests, idleReceived, idleServerCPU, idleHalf, idleLast, fleetRate, fleetPeak, fleetCPU, fleetCores,
-	}
+	})
 )
+
+// static is the same measure of the static provisioner, in a case that runs both kinds of agent.
+func (m measure) static() measure { return measure{"Static provisioner: " + m.name, m.unit} }
+
+func withStatic(all []measure) []measure {
+	for _, m := range all {
+		all = append(all, m.static())
+	}
+	return all
+}
 
 // sample is one value of each measure.
 type sample map[measure]float64
@@ -75,7 +85,7 @@ var allCases = []benchCase{
 	{name: "maintenance", title: "A Maintenance of every node, for each node", run: (*cluster).maintenance, targets: targets{cpu: flat, received: flat}},
 	{name: "departed", title: "The operator, for one new PV beside departed nodes' PVs", run: (*cluster).newPVBesideDeparted, targets: targets{cpu: flat}},
 	{name: "lost", title: "The operator, for one lost node", run: (*cluster).nodeLost, targets: targets{received: flat, peak: {limit: 150}}},
-	{name: "outage", title: "An agent, after the API server's outage", run: (*cluster).outageEnds, targets: targets{elapsed: {limit: 5}}, largestOnly: true},
+	{name: "outage", title: "An agent, after the API server's outage", run: (*cluster).outageEnds, targets: targets{elapsed: {limit: 5}, elapsed.static(): {limit: 5}}, largestOnly: true},
 }
 
 func caseNames() (names []string) {

@@ -74,29 +74,30 @@ func (c *cluster) endOutage(agents []*cutOff) {
 	}
 }
 
-// outageEnds restarts the API server while agents are cut off. Those that get a disk meanwhile are let
-// back first, and then the idle ones, so that the server's CPU time for each kind can be told apart.
+// outageEnds restarts the API server while agents are cut off. The operator's agents are let back first, and then the static provisioner's.
 func (c *cluster) outageEnds(ctx context.Context) ([]sample, error) {
-	var agents []*cutOff
-	for range (1 + idlePerSample) * c.samples {
-		name := c.newName("cut-off")
-		a, err := c.newAgent(ctx, name, name)
-		if err != nil {
-			return nil, err
-		}
-		agents = append(agents, &cutOff{agent: a})
+	managed, err := c.fleet(func(name string) (*agent, error) { return c.newAgent(ctx, name, name) })
+	if err != nil {
+		return nil, err
 	}
 	// The lists of the operator and of the simulated kubelets would count as the agents'. No case follows this one.
 	c.stop(c.operatorProgram)
+	if err := c.installStatic(); err != nil {
+		return nil, err
+	}
+	static, err := c.fleet(func(name string) (*agent, error) { return c.newStaticAgent(ctx, name) })
+	if err != nil {
+		return nil, err
+	}
 	c.Stop()
-	busy, idle, began := agents[:c.samples], agents[c.samples:], time.Now()
-	for _, a := range agents {
+	began := time.Now()
+	for _, a := range slices.Concat(managed, static) {
 		a.proxy.Intercept(a.intercept)
 		if err := a.cutConnections(); err != nil {
 			return nil, err
 		}
 	}
-	for _, a := range busy {
+	for _, a := range slices.Concat(managed[:c.samples], static[:c.samples]) {
 		if err := c.addDisk(a.agent); err != nil {
 			return nil, err
 		}
@@ -107,11 +108,41 @@ func (c *cluster) outageEnds(ctx context.Context) ([]sample, error) {
 	if timing.Sleep(ctx, c.outage-time.Since(began)) != nil {
 		return nil, context.Cause(ctx)
 	}
-	withWork, err := c.busyReturn(ctx, busy)
+	samples, err := c.fleetReturns(ctx, managed, began)
 	if err != nil {
 		return nil, err
 	}
-	withNone, err := c.idleReturn(ctx, idle, began)
+	ofStatic, err := c.fleetReturns(ctx, static, began)
+	for _, s := range ofStatic {
+		for m, value := range s {
+			samples = append(samples, sample{m.static(): value})
+		}
+	}
+	return samples, err
+}
+
+// fleet starts the agents of one kind. The first of them, one for each sample, are to get a disk during the outage.
+func (c *cluster) fleet(start func(name string) (*agent, error)) (agents []*cutOff, _ error) {
+	for range (1 + idlePerSample) * c.samples {
+		a, err := start(c.newName("cut-off"))
+		if err != nil {
+			return nil, err
+		}
+		agents = append(agents, &cutOff{agent: a})
+	}
+	return agents, nil
+}
+
+// fleetReturns lets back the agents that have a new disk, and then the idle ones, so that the server's CPU time for each can be told apart.
+func (c *cluster) fleetReturns(ctx context.Context, agents []*cutOff, outageBegan time.Time) ([]sample, error) {
+	withWork, err := c.busyReturn(ctx, agents[:c.samples])
+	if err != nil {
+		return nil, err
+	}
+	withNone, err := c.idleReturn(ctx, agents[c.samples:], outageBegan)
+	for _, a := range agents[c.samples:] {
+		c.stop(a.program)
+	}
 	return append(withWork, withNone...), err
 }
 

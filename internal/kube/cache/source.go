@@ -114,6 +114,7 @@ func (s Source[T]) Stream(ctx context.Context, h Handler[T]) {
 		began := time.Now()
 		err := reflector.ListAndWatchWithContext(ctx)
 		h.answered(cmp.Or(err, errors.New("the watch has ended")))
+		pace.failed(err)
 		expected := err == nil || ctx.Err() != nil || errors.Is(err, errGaveUp) || apierrors.IsResourceExpired(err) || s.Optional && apierrors.IsNotFound(err)
 		if !expected {
 			logging.From(ctx).Warn("Can't watch, and will try again", "error", err)

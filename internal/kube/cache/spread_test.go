@@ -50,10 +50,16 @@ func (r *restarting) watch(_ context.Context, options metav1.ListOptions) (watch
 	return w, nil
 }
 
+func (r *restarting) list(context.Context, metav1.ListOptions) (runtime.Object, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return nil, r.answer
+}
+
 func (r *restarting) follow(ctx context.Context) *Cache[*corev1.Node] {
 	return New(Source[*corev1.Node]{Client: &toolscache.ListWatch{
 		WatchFuncWithContext: r.watch,
-		ListWithContextFunc:  func(context.Context, metav1.ListOptions) (runtime.Object, error) { return nil, r.answer },
+		ListWithContextFunc:  r.list,
 	}}).Start(ctx)
 }
 
@@ -165,4 +171,42 @@ func TestWhichStreamsHoldUpNoWork(t *testing.T) {
 			}
 		})
 	}
+}
+
+// forbidAfterRest has a stream rest through an outage, and then be refused for two minutes.
+func forbidAfterRest(ctx context.Context) {
+	server := &restarting{answer: errRefused}
+	server.follow(ctx)
+	server.restart(time.Hour)
+	time.Sleep(time.Minute)
+	server.mu.Lock()
+	server.answer = apierrors.NewForbidden(corev1.Resource("nodes"), "", errRefused)
+	server.mu.Unlock()
+	time.Sleep(2 * time.Minute)
+}
+
+func TestARestedStreamThatIsForbiddenSaysWhyWorkWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spread := spreadOver(time.Minute)
+		forbidAfterRest(spread.Into(t.Context()))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := spread.CatchUp(ctx); !apierrors.IsForbidden(err) || !apierrors.IsForbidden(spread.Err()) || !spread.Behind() {
+			t.Errorf("while it is forbidden, the errors are %v and %v", err, spread.Err())
+		}
+		time.Sleep(time.Hour)
+		if spread.Err() != nil || spread.Behind() {
+			t.Errorf("once it is allowed, the error is %v", spread.Err())
+		}
+	})
+}
+
+func TestARestedStreamThatIsDispensableHoldsUpNoWorkOnceItIsForbidden(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spread := spreadOver(time.Minute)
+		forbidAfterRest(Dispensable(spread.Into(t.Context())))
+		if spread.Err() != nil || spread.Behind() {
+			t.Errorf("it is behind, with the error %v", spread.Err())
+		}
+	})
 }

@@ -60,7 +60,8 @@ func (s *Source) Start(ctx context.Context, c client.WithWatch, changed func()) 
 	// Some disks wait while the Node's watch is down.
 	s.node.Reached = changed
 	s.node.Start(ctx)
-	s.classes = pv.WatchClasses(ctx, c, changed)
+	s.classes = pv.NewClasses(c, changed)
+	s.classes.Start(ctx)
 	s.owners.connect(c, s.Agent.Namespace, changed)
 	notices := kube.Source(c, &corev1.ConfigMapList{}, stripNotice, client.InNamespace(s.Agent.Namespace), kube.Named(volumekeys.AgentsConfigMap))
 	s.notice = cache.Start(ctx, notices, func() {

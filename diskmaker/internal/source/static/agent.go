@@ -33,6 +33,8 @@ type Agent struct {
 	DecisionPeriod time.Duration
 	// JobStallTimeout is how long a cleaning Job may take to start before that is reported.
 	JobStallTimeout time.Duration
+	// LongestRest bounds how long an idle agent puts off its lists of PVs after an outage.
+	LongestRest time.Duration
 
 	metrics *metrics.Recorder
 	volumes *collector.Collector
@@ -47,7 +49,8 @@ func New(settings Settings, connection *apiclient.Connection, host disk.Host, lo
 	registry.MustRegister(volumes, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return &Agent{
 		Settings: settings, Connection: connection, Host: host, Log: log, DecisionPeriod: 5 * time.Second, JobStallTimeout: 30 * time.Second,
-		metrics: metrics.New(registry), volumes: volumes, scrape: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		LongestRest: agent.LongestRest,
+		metrics:     metrics.New(registry), volumes: volumes, scrape: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 	}
 }
 

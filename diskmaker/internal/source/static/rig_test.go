@@ -106,6 +106,7 @@ type rig struct {
 	stop     func()
 	// unreachable makes the agent's next request fail.
 	unreachable atomic.Bool
+	intercept   atomic.Pointer[outage]
 
 	mu            sync.Mutex
 	requests, log []string
@@ -209,6 +210,9 @@ type transport struct {
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if t.rig.unreachable.Swap(false) {
 		return nil, errors.New("no route to the API server yet")
+	}
+	if o := t.rig.intercept.Load(); o != nil {
+		return o.roundTrip(request, t.next)
 	}
 	response, err := t.next.RoundTrip(request)
 	// The agent asks for a claim before each clean, and does without if it may not.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"nodekit.dev/nodekit/diskmaker/internal/agent"
 	"nodekit.dev/nodekit/diskmaker/internal/device/cleaner"
 	"nodekit.dev/nodekit/diskmaker/internal/device/disk"
 	"nodekit.dev/nodekit/diskmaker/internal/device/inventory"
@@ -49,6 +51,13 @@ type session struct {
 	record   *record
 	disks    *inventory.Inventory
 	latest   engine.Latest
+	view     *pv.View
+	classes  pv.Classes
+
+	pace *agent.Pace
+	// clusterPVs is the latest count, and returned is told when the API server may be back from an outage.
+	clusterPVs atomic.Int64
+	returned   loop.Trigger
 }
 
 func hostDirs(c config.Config) map[string]bool {
@@ -87,6 +96,8 @@ func (s *session) run(ctx context.Context) error {
 	}
 	start(s.syncNode)
 	start(s.rescan)
+	start(s.countPVs)
+	start(s.lookForRestore)
 	start(func(ctx context.Context) {
 		for s.configuration.next(ctx) {
 			if !maps.Equal(s.hostDirs, hostDirs(s.configuration.current)) {
@@ -119,16 +130,21 @@ func (s *session) assemble(ctx context.Context) (_ *engine.Engine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	view, classes := pv.Watch(ctx, s.metrics.Client(s.Client), self, s.trigger.Notify), pv.WatchClasses(ctx, s.Client, s.trigger.Notify)
-	if err := cache.Await(ctx, classes.Listed()); err != nil {
+	s.pace, s.returned = agent.NewPace(s.window, s.trigger.Notify), loop.NewTrigger()
+	s.pace.FellBehind = s.returned.Notify
+	s.view = pv.Watch(s.pace.Into(ctx), s.metrics.Client(s.Client), self, s.trigger.Notify)
+	// The watch of the classes never rests. It is cheap, and a class that was older than a PV could cost its data.
+	s.classes = pv.NewClasses(s.Client, s.trigger.Notify)
+	s.classes.Reached = s.returned.Notify
+	if err := cache.Await(ctx, s.classes.Start(ctx).Listed()); err != nil {
 		return nil, err
 	}
-	go view.WatchHandMade()
-	s.source = &directory.Source{Agent: self, Host: s.Host, Node: s.node.Facts, StorageClass: classes.Class}
+	go s.view.WatchHandMade()
+	s.source = &directory.Source{Agent: self, Host: s.Host, Node: s.node.Facts, StorageClass: s.classes.Class}
 	s.configure()
 	s.record = &record{
 		copies:    ledger.Copies{Dirs: slices.Sorted(maps.Keys(s.hostDirs)), Log: s.Log},
-		recordDir: s.recordDir, node: s.node, source: s.source, pvs: view, logOnce: s.logOnce,
+		recordDir: s.recordDir, node: s.node, source: s.source, pvs: s.view, logOnce: s.logOnce,
 	}
 	if s.allowed.updateNode {
 		s.record.annotation = &ledger.Annotation{Edit: s.node.Edit, Owns: func(path string) bool { return s.hostDirs[filepath.Dir(path)] }}
@@ -142,9 +158,10 @@ func (s *session) assemble(ctx context.Context) (_ *engine.Engine, err error) {
 	}
 	recorder := &events.Recorder{Events: s.Events, Log: s.Log, Node: s.Node, Subject: func(ledger.Owner) runtime.Object { return events.NodeSubject(s.Node) }}
 	return &engine.Engine{
-		Node: s.Node, Host: s.Host, Disks: s.disks, Links: links.Files{Host: s.Host, Local: s.source.Local}, PVs: view, Store: s.record, Source: s.source, Mode: plan.Static,
-		Gate: &engine.DevGate{Dir: s.Host.Dev, Refresh: view.Refresh}, Now: time.Now, Go: engine.InGoroutine, MaxCleans: s.MaxCleans, OldAgent: s.findOldAgent,
-		Observers: []engine.Observer{recorder, s.metrics, s.volumes, &s.latest}, Trigger: s.trigger, Log: s.Log,
+		Node: s.Node, Host: s.Host, Disks: s.disks, Links: links.Files{Host: s.Host, Local: s.source.Local}, PVs: s.pace.PVs(s.view),
+		Store: s.record, Source: s.source, Owners: s.pace, Watches: s.pace, Mode: plan.Static,
+		Gate: &engine.DevGate{Dir: s.Host.Dev, Refresh: s.view.Refresh}, Now: time.Now, Go: engine.InGoroutine, MaxCleans: s.MaxCleans, OldAgent: s.findOldAgent,
+		Observers: []engine.Observer{recorder, s.metrics, s.volumes, &s.latest, s.pace}, Trigger: s.trigger, Log: s.Log,
 	}, nil
 }
 
