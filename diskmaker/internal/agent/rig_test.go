@@ -42,6 +42,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 5 && os.Args[1] == hangCommand {
+		fmt.Fprintln(os.Stderr, hang(os.Args[2], os.Args[3], os.Args[4]))
+		return
+	}
 	server, err := testapi.Start()
 	if err == nil {
 		err = connect(server)

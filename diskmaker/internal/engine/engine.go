@@ -19,6 +19,9 @@ import (
 	"nodekit.dev/nodekit/internal/timing"
 )
 
+// stopTimeout is how long an engine that is stopping waits for its steps. One that takes longer is stuck on a disk.
+const stopTimeout = 10 * time.Second
+
 // Observer is told what the engine does. It must not block, or change what it is given.
 type Observer interface {
 	// Planned follows each plan that was carried out.
@@ -145,8 +148,7 @@ func (e *Engine) Open(ctx context.Context) error {
 
 // loop makes a pass whenever the Trigger is notified or the last pass asked for one.
 func (e *Engine) loop(ctx context.Context) {
-	// A clean must have stopped writing before the process lets go of the ledger.
-	defer e.steps.all.Wait()
+	defer e.awaitSteps()
 	// Left alone, an idle process keeps a burst's memory for minutes.
 	trim := time.AfterFunc(time.Second, debug.FreeOSMemory)
 	defer trim.Stop()
@@ -158,4 +160,19 @@ func (e *Engine) loop(ctx context.Context) {
 		}
 		return max(time.Until(next.Wake), time.Nanosecond), nil
 	})
+}
+
+// awaitSteps lets the cleans stop writing before the process lets go of the ledger. A clean
+// that is stuck keeps its disk open exclusively, so the next engine waits for that disk alone.
+func (e *Engine) awaitSteps() {
+	ended := make(chan struct{})
+	go func() {
+		e.steps.all.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(stopTimeout):
+		e.Log.Warn("Stopping without a clean that is stuck. Its disk stays busy until it answers or is removed")
+	}
 }

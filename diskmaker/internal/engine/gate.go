@@ -3,12 +3,12 @@ package engine
 import (
 	"context"
 	"errors"
-	"os"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"nodekit.dev/nodekit/diskmaker/internal/dirlock"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 )
 
@@ -17,6 +17,9 @@ const gateLinger = 500 * time.Millisecond
 
 var errContended = errors.New("another agent on this node is taking disks")
 
+// gateLocks is apart from the records' holder, so a record that is slow to save keeps no other agent waiting.
+var gateLocks dirlock.Holder
+
 // DevGate is a Gate. Its lock is on the host's /dev, the one directory that two agents are sure to share.
 type DevGate struct {
 	Dir string
@@ -24,7 +27,7 @@ type DevGate struct {
 	Refresh func(context.Context) ([]plan.PV, error)
 
 	mu     sync.Mutex
-	lock   *os.File
+	lock   *dirlock.Lock
 	inside int
 	// existing has the node's PVs as of readAt. While the lock is held, no other agent adds one for a new disk.
 	existing []plan.PV
@@ -57,15 +60,10 @@ func (g *DevGate) Enter(ctx context.Context, step *plan.Step) (existing []plan.P
 }
 
 func (g *DevGate) take() error {
-	lock, err := os.Open(g.Dir)
-	if err != nil {
-		return err
-	}
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		_ = lock.Close()
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			return errContended
-		}
+	lock, err := gateLocks.TryLock(g.Dir)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return errContended
+	} else if err != nil {
 		return err
 	}
 	g.lock, g.linger = lock, time.AfterFunc(gateLinger, g.release)

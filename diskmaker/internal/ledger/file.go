@@ -11,6 +11,8 @@ import (
 
 	"github.com/moby/sys/atomicwriter"
 	"golang.org/x/sys/unix"
+
+	"nodekit.dev/nodekit/diskmaker/internal/dirlock"
 )
 
 // HiddenDir is where a record is kept in a directory that otherwise contains volumes.
@@ -21,9 +23,13 @@ const (
 	damagedName = "record.json.damaged"
 )
 
+// recordLocks also writes the files, so a killed agent loses a directory only once it can no longer write there.
+var recordLocks dirlock.Holder
+
 // File keeps the ledger in a directory on the node.
 type File struct {
-	dir *os.File
+	dir  string
+	lock *dirlock.Lock
 	// damaged means that the file must be kept aside before it is replaced.
 	damaged atomic.Bool
 }
@@ -33,19 +39,17 @@ func OpenFile(dir string) (*File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.Open(dir)
-	if err != nil {
+	lock, err := recordLocks.TryLock(dir)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return nil, fmt.Errorf("%s: another agent is using it; stop that one first: %w", dir, unix.EWOULDBLOCK)
+	} else if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		_ = f.Close()
-		return nil, fmt.Errorf("%s: another agent is using it; stop that one first: %w", dir, err)
-	}
-	return &File{dir: f}, nil
+	return &File{dir: dir, lock: lock}, nil
 }
 
 // Close lets another process take the directory.
-func (f *File) Close() error { return f.dir.Close() }
+func (f *File) Close() error { return f.lock.Close() }
 
 // ReadFile reads the ledger in a directory that another process may have taken.
 func ReadFile(dir string) (Ledger, error) {
@@ -65,7 +69,7 @@ func ReadFile(dir string) (Ledger, error) {
 
 // Load implements Store.
 func (f *File) Load(context.Context) (Ledger, error) {
-	l, err := ReadFile(f.dir.Name())
+	l, err := ReadFile(f.dir)
 	f.damaged.Store(errors.Is(err, ErrDamaged))
 	return l, err
 }
@@ -81,7 +85,7 @@ func (f *File) keepDamaged() error {
 	return atomicwriter.WriteFile(f.path(damagedName), data, 0o600)
 }
 
-func (f *File) path(name string) string { return filepath.Join(f.dir.Name(), name) }
+func (f *File) path(name string) string { return filepath.Join(f.dir, name) }
 
 // Save implements Store.
 func (f *File) Save(_ context.Context, l Ledger) error {
@@ -89,6 +93,10 @@ func (f *File) Save(_ context.Context, l Ledger) error {
 	if err != nil {
 		return err
 	}
+	return f.lock.Do(func() error { return f.write(data) })
+}
+
+func (f *File) write(data []byte) error {
 	if f.damaged.Load() {
 		if err := f.keepDamaged(); err != nil {
 			return err
@@ -99,5 +107,9 @@ func (f *File) Save(_ context.Context, l Ledger) error {
 		return err
 	}
 	// The rename is durable only once the directory is.
-	return f.dir.Sync()
+	dir, err := os.Open(f.dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -44,7 +44,7 @@ func (h Host) OpenForCleaning(d Disk, want identity.Identity, volume string) (*o
 func (h Host) openDeviceExclusive(d *Disk) (*os.File, error) {
 	f, err := os.OpenFile(d.Path, os.O_RDWR|unix.O_EXCL, 0)
 	if errors.Is(err, unix.EBUSY) {
-		return nil, fmt.Errorf("%s is %w: it or one of its partitions is mounted or held", d.Path, ErrInUse)
+		return nil, fmt.Errorf("%s is %w: it or one of its partitions is mounted or held, or an earlier clean is stuck on it", d.Path, ErrInUse)
 	} else if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,10 @@ func (h Host) checkUnused(d Disk, f *os.File, volume string) error {
 		}
 	}
 	if d.Type == Directory {
-		return h.noOpenFiles(d, f)
+		if err := h.noOpenFiles(d, f); err != nil {
+			return err
+		}
+		return lockDirectory(d, f)
 	}
 	numbers := []uint64{d.Number}
 	parts := d.Partitions
@@ -109,6 +112,16 @@ func (h Host) checkUnused(d Disk, f *os.File, volume string) error {
 		}
 	}
 	return h.noWriters(d, numbers)
+}
+
+// lockDirectory stands in for a device's exclusive open, and keeps this clean from overlapping one that an earlier agent left stuck.
+// A filesystem that has no such locks is cleaned all the same.
+func lockDirectory(d Disk, f *os.File) error {
+	err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return fmt.Errorf("%s is %w: an earlier clean has yet to end", d.Path, ErrInUse)
+	}
+	return nil
 }
 
 func (h Host) loopMaps(loop string, numbers []uint64, volume string) bool {

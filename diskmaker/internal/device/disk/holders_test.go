@@ -122,3 +122,15 @@ func TestADeviceIsInUseWhileAnotherProcessCanWriteToIt(t *testing.T) {
 	hold(t, "/", "exec cat 3<"+loop.Path)
 	must(t, openAndClose(h, d))
 }
+
+func TestADirectoryIsInUseUntilAnEarlierCleanHasEnded(t *testing.T) {
+	h, d := mountedVolume(t, "tmpfs")
+	earlier, err := h.OpenForCleaning(d, d.Identity, "pv")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer earlier.Close()
+	if err := openAndClose(h, d); !errors.Is(err, ErrInUse) {
+		t.Errorf("a second clean gave %v", err)
+	}
+}
