@@ -44,9 +44,24 @@ func (h *Holder) TryLock(dir string) (*Lock, error) {
 	return l, nil
 }
 
-// Do runs work on the holder's thread, so the lock outlasts the work even if the process is killed.
-// The work must use only files that it opens itself, and close them all.
-func (l *Lock) Do(work func() error) error {
+// Rename is done by the holder's thread, so the lock outlasts it even if the process is killed.
+func (l *Lock) Rename(from, to string) error {
+	if err := l.whileHeld(func() error { return unix.Rename(from, to) }); err != nil {
+		return &fs.PathError{Op: "rename", Path: to, Err: err}
+	}
+	return nil
+}
+
+// Close lets another take the directory.
+func (l *Lock) Close() error {
+	return l.whileHeld(func() error {
+		fd := l.fd
+		l.fd = -1
+		return unix.Close(fd)
+	})
+}
+
+func (l *Lock) whileHeld(work func() error) error {
 	return l.holder.do(func() error {
 		if l.fd < 0 {
 			return fs.ErrClosed
@@ -55,15 +70,7 @@ func (l *Lock) Do(work func() error) error {
 	})
 }
 
-// Close lets another take the directory.
-func (l *Lock) Close() error {
-	return l.Do(func() error {
-		fd := l.fd
-		l.fd = -1
-		return unix.Close(fd)
-	})
-}
-
+// do is only for bare system calls. Anything more, even package os, may use a file that is not in the thread's table.
 func (h *Holder) do(work func() error) error {
 	h.start.Do(func() {
 		h.calls = make(chan func())

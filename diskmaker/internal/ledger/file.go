@@ -23,7 +23,7 @@ const (
 	damagedName = "record.json.damaged"
 )
 
-// recordLocks also writes the files, so a killed agent loses a directory only once it can no longer write there.
+// recordLocks also renames each new record into place, so a killed agent loses a directory only once it can no longer change the record.
 var recordLocks dirlock.Holder
 
 // File keeps the ledger in a directory on the node.
@@ -93,17 +93,13 @@ func (f *File) Save(_ context.Context, l Ledger) error {
 	if err != nil {
 		return err
 	}
-	return f.lock.Do(func() error { return f.write(data) })
-}
-
-func (f *File) write(data []byte) error {
 	if f.damaged.Load() {
 		if err := f.keepDamaged(); err != nil {
 			return err
 		}
 		f.damaged.Store(false)
 	}
-	if err := atomicwriter.WriteFile(f.path(fileName), data, 0o600); err != nil {
+	if err := f.replace(data); err != nil {
 		return err
 	}
 	// The rename is durable only once the directory is.
@@ -112,4 +108,20 @@ func (f *File) write(data []byte) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func (f *File) replace(data []byte) error {
+	draft, err := os.CreateTemp(f.dir, ".tmp-"+fileName)
+	if err != nil {
+		return err
+	}
+	_, err = draft.Write(data)
+	err = errors.Join(err, draft.Sync(), draft.Close())
+	if err == nil {
+		err = f.lock.Rename(draft.Name(), f.path(fileName))
+	}
+	if err != nil {
+		_ = os.Remove(draft.Name())
+	}
+	return err
 }
