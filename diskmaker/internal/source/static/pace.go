@@ -18,6 +18,8 @@ const (
 	fewestPerAgent = 4
 	// The PVs are counted ever less often, since a new installation is what makes them grow fastest.
 	firstRecount, lastRecount = time.Minute, 30 * time.Minute
+	// oneReturn covers the several answers that a watch gets as it begins again, and is too short for a restore and a restart.
+	oneReturn = 5 * time.Second
 )
 
 // window judges the number of agents by this node's share of the PVs, as the replaced manifests give no right to list Nodes or pods.
@@ -48,18 +50,23 @@ func (s *session) countPVs(ctx context.Context) {
 // lookForRestore reads the record's PVs by name when the API server returns and finds the watches resting. That costs the
 // same in any cluster. A PV that has changed, as it has if a restore of etcd has put a used disk on offer, ends the rest.
 func (s *session) lookForRestore(ctx context.Context) {
+	var checkedAt time.Time
 	s.returned.Run(ctx, loop.Options{Timeout: time.Minute}, func(ctx context.Context) (time.Duration, error) {
 		state, planned := s.latest.State()
 		// The watch of the classes never rests, and asks for another pass when the server is back.
-		if !planned || !s.pace.Behind() || backoff.ServerDown(s.classes.Err()) {
+		if !planned || !s.pace.Behind() || backoff.ServerDown(s.classes.Err()) || time.Since(checkedAt) < oneReturn {
 			return 0, nil
 		}
 		s.pace.Reconnected()
 		changed, err := s.view.Recheck(ctx, pvNames(state.Ledger))
+		if err != nil {
+			return 0, err
+		}
+		checkedAt = time.Now()
 		if changed {
 			s.pace.Hurry()
 		}
-		return 0, err
+		return 0, nil
 	})
 }
 
