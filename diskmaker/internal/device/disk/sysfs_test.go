@@ -83,9 +83,9 @@ func TestDescribe(t *testing.T) {
 		},
 		"iSCSI":                                 {"platform/host3/session1/target3:0:0/3:0:0:1/block/sdc", nil, Disk{Type: Whole, Provider: "iSCSI"}},
 		"rbd":                                   {"rbd/0/block/rbd0", []string{"ro=1"}, Disk{Type: Whole, ReadOnly: true, Provider: "Ceph RBD"}},
-		"virtio with no serial has no identity": {"pci0000:00/virtio2/block/vdb", []string{"serial="}, Disk{Type: Whole}},
+		"virtio with no serial has no identity": {"pci0000:00/virtio2/block/vdb", []string{"serial="}, Disk{Type: Whole, Virtual: true}},
 		"a serial that is not text": {
-			"pci0000:00/virtio2/block/vdb", []string{"serial=ab\xff\x00"}, Disk{Type: Whole, Serial: "ab?", Identity: identity.Identity{Serial: "ab?"}},
+			"pci0000:00/virtio2/block/vdb", []string{"serial=ab\xff\x00"}, Disk{Type: Whole, Serial: "ab?", Virtual: true, Identity: identity.Identity{Serial: "ab?"}},
 		},
 		"multipath": {
 			"virtual/block/dm-3", []string{"dm/uuid=mpath-3600a", "dm/suspended=1", "slaves/sdb=", "slaves/sdc="},
