@@ -12,6 +12,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"nodekit.dev/nodekit/internal/node/disruption"
+	"nodekit.dev/nodekit/internal/node/lifecycle"
 	"nodekit.dev/nodekit/internal/node/placement"
 	"nodekit.dev/nodekit/nodecfg/api/v1alpha1"
 	"nodekit.dev/nodekit/nodecfg/internal/kubeproxy"
@@ -54,7 +55,7 @@ func (r *round) reserveNodes(nodes []*node) {
 			if score := n.scoreFor(c); score > highest {
 				best, highest = n, score
 			}
-			if highest == admitsAfterChange|admitsAsRecorded|inService|admitsNow {
+			if highest == hasJoined|admitsAfterChange|admitsAsRecorded|inService|admitsNow {
 				break
 			}
 		}
@@ -66,7 +67,8 @@ func (r *round) reserveNodes(nodes []*node) {
 
 // The parts of a node's score. Each outweighs all those before it.
 const (
-	admitsAfterChange = 1 << iota
+	hasJoined = 1 << iota
+	admitsAfterChange
 	admitsAsRecorded
 	inService
 	admitsNow
@@ -89,6 +91,10 @@ func (n *node) scoreFor(c controller) int {
 	}
 	if n.bar(c, n.choose(slices.Clone(n.entries), false).layers) == "" {
 		score |= admitsAfterChange
+	}
+	// A joining node that is held back may never get through the gate, whereas any other goes on serving.
+	if !lifecycle.Preparing(n.Node) {
+		score |= hasJoined
 	}
 	return score
 }

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
+
+	"nodekit.dev/nodekit/internal/node/lifecycle"
 )
 
 const (
@@ -72,6 +74,20 @@ func TestOnlyANodeInServiceTakesOverAsAControllersNode(t *testing.T) {
 	c.editNode("z", func(n *corev1.Node) { n.Spec.Unschedulable = false })
 	c.says("main", "RolledOut")
 	c.expectTainted("ab")
+}
+
+// A joining node that is held back would never get through the gate.
+func TestAJoiningNodeDoesNotTakeOverAsAControllersNode(t *testing.T) {
+	c := newCluster(t, "ab")
+	c.deploy("nodecfg", "tolerations: [{key: "+lifecycle.PreparingTaint+", operator: Exists}]")
+	c.apply("main", dedicated)
+	c.expect("Done", spared)
+
+	c.addNode("c")
+	c.editNode("c", func(n *corev1.Node) {
+		n.Spec.Taints = []corev1.Taint{{Key: lifecycle.PreparingTaint, Effect: corev1.TaintEffectNoSchedule}}
+	})
+	c.expect("Done", spared, "Done")
 }
 
 func TestATaintThatWasRemovedToRescueAControllerStaysOff(t *testing.T) {
