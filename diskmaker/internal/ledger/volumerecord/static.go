@@ -25,7 +25,9 @@ type Extracts struct {
 	node    string
 	dirs    []string
 	trigger loop.Trigger
-	wanted  atomic.Pointer[map[string]ledger.Ledger]
+	// wanted has only the directories in which this process has known a volume. A reinstalled node has lost its
+	// ledger and its mounts, but may have kept its disks. The object is then all that shows their data, and has to stay.
+	wanted atomic.Pointer[map[string]ledger.Ledger]
 	// written lacks a directory until its object is known.
 	written map[string]report.RecordTotals
 }
@@ -41,14 +43,21 @@ func NewExtracts(c client.Client, node string, dirs []string) *Extracts {
 	return &Extracts{client: c, node: node, dirs: dirs, trigger: loop.NewTrigger(), written: map[string]report.RecordTotals{}}
 }
 
-// Set takes the latest ledger. It never blocks.
+// Set takes the latest ledger. It never blocks, and is for one goroutine at a time.
 func (e *Extracts) Set(l ledger.Ledger) {
 	byDir := map[string]ledger.Ledger{}
-	for _, r := range l.Volumes {
-		if r.State == ledger.Used || r.State == ledger.Cleaning || r.State == ledger.Held {
-			dir := filepath.Dir(r.Path)
-			byDir[dir] = ledger.Ledger{Volumes: append(byDir[dir].Volumes, r)}
+	if earlier := e.wanted.Load(); earlier != nil {
+		for dir := range *earlier {
+			byDir[dir] = ledger.Ledger{}
 		}
+	}
+	for _, r := range l.Volumes {
+		dir := filepath.Dir(r.Path)
+		extract := byDir[dir]
+		if r.State == ledger.Used || r.State == ledger.Cleaning || r.State == ledger.Held {
+			extract.Volumes = append(extract.Volumes, r)
+		}
+		byDir[dir] = extract
 	}
 	e.wanted.Store(&byDir)
 	e.trigger.Notify()
@@ -62,7 +71,9 @@ func (e *Extracts) Run(ctx context.Context) {
 			return 0, nil
 		}
 		for _, dir := range e.dirs {
-			err = errors.Join(err, e.write(ctx, dir, (*wanted)[dir]))
+			if extract, known := (*wanted)[dir]; known {
+				err = errors.Join(err, e.write(ctx, dir, extract))
+			}
 		}
 		return 0, err
 	})

@@ -112,6 +112,40 @@ func bound(count int) (l ledger.Ledger) {
 func TestStore(t *testing.T) {
 	config := testapi.New(t)
 
+	t.Run("a static provisioner that has lost its record leaves its warning of data", func(t *testing.T) {
+		a := newAgent(t, config, "reinstalled")
+		warns := func(dir string) bool {
+			o := &report.VolumeRecord{}
+			a.must(client.IgnoreNotFound(a.Client.Get(t.Context(), client.ObjectKey{Name: volumerecord.Name(volumerecord.StaticOwner(dir), a.Node)}, o)))
+			return o.Name != ""
+		}
+		// The directories are written in order, so a change to the last shows that a pass has ended.
+		set := func(e *volumerecord.Extracts, last bool, volumes ...ledger.Record) {
+			e.Set(ledger.Ledger{Volumes: volumes})
+			a.must(wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return warns("/last") == last, nil }))
+		}
+		start := func(ctx context.Context) *volumerecord.Extracts {
+			e := volumerecord.NewExtracts(a.Client, a.Node, []string{"/first", "/last"})
+			go e.Run(ctx)
+			return e
+		}
+		before, stop := context.WithCancel(t.Context())
+		set(start(before), true, ledger.Record{Name: "a", Path: "/first/a", State: ledger.Held}, ledger.Record{Name: "b", Path: "/last/b", State: ledger.Used})
+		stop()
+
+		e := start(t.Context())
+		set(e, false, ledger.Record{Name: "b", Path: "/last/b", State: ledger.Offered})
+		if !warns("/first") {
+			t.Fatal("the VolumeRecord of a held volume was deleted, though no disk has been seen in its directory")
+		}
+		set(e, true, ledger.Record{Name: "a", Path: "/first/a", State: ledger.Offered}, ledger.Record{Name: "b", Path: "/last/b", State: ledger.Used})
+		if warns("/first") {
+			t.Error("the VolumeRecord stays, though its directory's disk is on offer")
+		}
+		// The last volume leaves the record.
+		set(e, false)
+	})
+
 	t.Run("a save is one request, and an empty ledger has no object", func(t *testing.T) {
 		a := newAgent(t, config, strings.Repeat("long.", 50)+"n")
 		a.outage.Store(2)
