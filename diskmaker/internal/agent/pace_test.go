@@ -39,10 +39,11 @@ func putOffAList(r *rig, forbid bool) {
 	r.interceptWith(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		resource, query := path.Base(request.URL.Path), request.URL.Query()
 		neverRests := resource == "storageclasses" || resource == "volumerecords" && query.Has("watch")
+		restarted := connected.Err() != nil
 		switch {
 		case strings.Contains(request.URL.Path, "/persistentvolumes/"):
 			steppedAt.Store(new(time.Now()))
-		case neverRests && connected.Err() != nil:
+		case neverRests && restarted:
 			// These watches never come back. If one could rest, it would hold up the new PV.
 			return nil, refused
 		case !neverRests && (resource != "localvolumedevicelinks" || request.Method != http.MethodGet):
@@ -52,9 +53,9 @@ func putOffAList(r *rig, forbid bool) {
 				lists.Add(1)
 			}
 			return nil, refused
-		case forbid && connected.Err() != nil:
+		case forbid && restarted:
 			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
-		case connected.Err() == nil:
+		case !restarted:
 			response, err := next.RoundTrip(request)
 			if err == nil {
 				context.AfterFunc(connected, func() { _ = response.Body.Close() })

@@ -9,7 +9,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
@@ -61,15 +60,23 @@ func Start[T Object](ctx context.Context, source Source[T], changed func()) *Cac
 
 // Start keeps the cache up to date until ctx ends. It returns the cache at once.
 func (c *Cache[T]) Start(ctx context.Context) *Cache[T] {
-	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		c.mu.Lock()
-		c.restartWatch = cancel
-		c.mu.Unlock()
-		c.source.Stream(ctx, Handler[T]{Put: c.put, Remove: c.remove, Reset: c.reset, answered: c.setError})
-	}, 0)
+	// Not wait.Until with no period: in a synctest bubble, timers that are due at once can crash Go's race detector.
+	go func() {
+		for ctx.Err() == nil {
+			c.watch(ctx)
+		}
+	}()
 	return c
+}
+
+// watch returns when ctx ends, or when restartWatch is called.
+func (c *Cache[T]) watch(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	c.mu.Lock()
+	c.restartWatch = cancel
+	c.mu.Unlock()
+	c.source.Stream(ctx, Handler[T]{Put: c.put, Remove: c.remove, Reset: c.reset, answered: c.setError})
 }
 
 // Relist reads every object now. It serves a caller that may not watch, or that must be sure that an object is missing.

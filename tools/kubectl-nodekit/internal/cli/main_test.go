@@ -28,7 +28,8 @@ import (
 )
 
 // The tests share testdata/cluster.yaml and the whole chart, and run one at a time.
-var admin client.Client
+// operator has the administrator's rights, and the name by which admission policies know the operator.
+var admin, operator client.Client
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
@@ -50,6 +51,14 @@ func withCluster(m *testing.M) (err error) {
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()
 	admin, err = client.New(server.Config, client.Options{})
+	if err != nil {
+		return err
+	}
+	asOperator, err := server.As("system:serviceaccount:nodekit:local-storage-operator", "system:masters")
+	if err != nil {
+		return err
+	}
+	operator, err = client.New(asOperator, client.Options{})
 	if err != nil {
 		return err
 	}

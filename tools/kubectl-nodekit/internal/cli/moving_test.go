@@ -42,7 +42,7 @@ func TestAClaimThatIsBeingMoved(t *testing.T) {
 
 	amend(t, m, "status: {phase: Syncing}")
 	amend(t, claim, "metadata: {finalizers: [nodekit.dev/volume-move]}")
-	must(t, admin.Delete(t.Context(), claim))
+	must(t, operator.Delete(t.Context(), claim))
 	for _, as := range []string{"", blind} {
 		expect(t, "explain pvc cargo"+as, cli.Fine, "is Terminating because a VolumeMove is replacing it", "!(?i)restore|finalizer|patch pv")
 		expect(t, "volume restore cargo --yes --from pv-a"+as, cli.Failed, "^Refused .*VolumeMove.* is moving it")
