@@ -19,8 +19,8 @@ import (
 type step struct {
 	name string
 	run  func(context.Context, *testrun.Tally) error
-	// background lets the next steps start while this one runs.
-	background bool
+	// background lets the next steps start while this one runs. A step that is exclusive waits for it to end.
+	background, exclusive bool
 }
 
 // suite is what the steps work on.
@@ -28,12 +28,10 @@ type suite struct {
 	repo checkout.Checkout
 	// packages are patterns as the go command takes them.
 	packages []string
-	// bazelOnly lists the packages whose tests need what Bazel builds.
-	bazelOnly []string
 }
 
-// steps puts the quick ones first. The cluster suites leave the cores idle half of the time, so the compiler and the unit tests run beside them.
-// Bazel serves one command at a time, so no later step may use it.
+// steps puts the quick ones first. The cluster suites leave the cores idle half of the time, so vet and lint run beside them.
+// The unit tests don't, since they would slow some stories to near their timeouts.
 func (s suite) steps() []step {
 	return []step{
 		{name: "shellcheck", run: s.shellcheck},
@@ -46,7 +44,7 @@ func (s suite) steps() []step {
 		{name: "bazel", run: s.bazel, background: true},
 		{name: "vet", run: s.vet},
 		{name: "lint", run: s.lint},
-		{name: "race", run: s.race},
+		{name: "race", run: s.race, exclusive: true},
 	}
 }
 
@@ -64,13 +62,6 @@ func Run(ctx context.Context, repo checkout.Checkout, args []string) (bool, erro
 	}
 	if len(s.packages) == 0 {
 		s.packages = []string{"./..."}
-	}
-	if len(names) == 0 || slices.Contains(names, "race") {
-		var err error
-		s.bazelOnly, err = repo.Words(ctx, "bazel", "query", "--output=package", `attr(tags, "\b(exclusive|needs-bazel)\b", tests(//...))`)
-		if err != nil {
-			return false, err
-		}
 	}
 	steps, err := choose(s.steps(), names)
 	if err != nil {
@@ -98,15 +89,18 @@ func runSteps(ctx context.Context, out io.Writer, steps []step) bool {
 	var background sync.WaitGroup
 	for i, s := range steps {
 		prefix := fmt.Sprintf("[%d/%d] %s", i+1, len(steps), s.name)
+		if s.exclusive {
+			background.Wait()
+		}
+		if ctx.Err() != nil {
+			break
+		}
 		fmt.Fprintln(out, prefix)
 		run := func() { results[i] = runStep(ctx, out, prefix, s) }
 		if s.background {
 			background.Go(run)
-			continue
-		}
-		run()
-		if ctx.Err() != nil {
-			break
+		} else {
+			run()
 		}
 	}
 	background.Wait()
@@ -114,6 +108,9 @@ func runSteps(ctx context.Context, out io.Writer, steps []step) bool {
 	var total testrun.Tally
 	for _, r := range results {
 		total.Merge(r)
+	}
+	if ctx.Err() != nil {
+		total.Record(testrun.Case{Package: "tools/test", Problem: "interrupted"})
 	}
 	failures := total.Failures()
 	for _, failure := range failures {
@@ -136,8 +133,5 @@ func runStep(ctx context.Context, out io.Writer, prefix string, s step) (results
 		verdict = "FAILED"
 	}
 	fmt.Fprintf(out, "%s: %s (%s)\n", prefix, verdict, time.Since(start).Round(time.Second))
-	if ctx.Err() != nil {
-		results.Record(testrun.Case{Package: s.name, Problem: "interrupted"})
-	}
 	return results
 }

@@ -49,7 +49,7 @@ p C: failed
 	})
 }
 
-func TestABackgroundStepRunsBesideTheNextAndIsCounted(t *testing.T) {
+func TestABackgroundStepRunsUntilAnExclusiveOneIsDue(t *testing.T) {
 	// The bubble reports a deadlock if the steps run one after the other.
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
@@ -60,9 +60,10 @@ func TestABackgroundStepRunsBesideTheNextAndIsCounted(t *testing.T) {
 				time.Sleep(time.Minute)
 				return errors.New("exit status 3")
 			}},
-			{name: "units", run: func(context.Context, *testrun.Tally) error { close(nextHasRun); return nil }},
+			{name: "lint", run: func(context.Context, *testrun.Tally) error { close(nextHasRun); return nil }},
+			{name: "units", exclusive: true, run: func(context.Context, *testrun.Tally) error { return nil }},
 		})
-		if passed || !strings.HasSuffix(out.String(), "[1/2] suites: FAILED (1m0s)\nsuites: failed\n0 passed, 1 failed\n") {
+		if passed || !strings.HasSuffix(out.String(), "[1/3] suites: FAILED (1m0s)\n[3/3] units\n[3/3] units: ok (0s)\nsuites: failed\n0 passed, 1 failed\n") {
 			t.Errorf("passed: %t\n%s", passed, &out)
 		}
 	})
@@ -76,7 +77,7 @@ func TestInterruptedRunStopsAndFails(t *testing.T) {
 		{name: "first", run: func(context.Context, *testrun.Tally) error { interrupt(); return nil }},
 		{name: "second", run: func(context.Context, *testrun.Tally) error { t.Error("the second step ran"); return nil }},
 	})
-	if passed || !strings.HasSuffix(out.String(), "first: interrupted\n0 passed, 1 failed\n") {
+	if passed || !strings.HasSuffix(out.String(), "tools/test: interrupted\n0 passed, 1 failed\n") {
 		t.Errorf("passed: %t\n%s", passed, &out)
 	}
 }

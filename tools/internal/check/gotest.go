@@ -20,12 +20,16 @@ const modulePrefix = "nodekit.dev/nodekit/"
 // race leaves out the packages whose tests need what Bazel builds: the cluster
 // suites, which are tagged exclusive, and those tagged needs-bazel.
 func (s suite) race(ctx context.Context, results *testrun.Tally) error {
+	bazelOnly, err := s.repo.Words(ctx, "bazel", "query", "--output=package", `attr(tags, "\b(exclusive|needs-bazel)\b", tests(//...))`)
+	if err != nil {
+		return err
+	}
 	list := []string{"list", "-f", "{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}"}
 	packages, err := s.repo.Words(ctx, "go", append(list, s.packages...)...)
 	if err != nil {
 		return err
 	}
-	packages = slices.DeleteFunc(packages, func(p string) bool { return slices.Contains(s.bazelOnly, strings.TrimPrefix(p, modulePrefix)) })
+	packages = slices.DeleteFunc(packages, func(p string) bool { return slices.Contains(bazelOnly, strings.TrimPrefix(p, modulePrefix)) })
 	if len(packages) == 0 {
 		fmt.Fprintln(s.repo.Log, "these packages have no unit tests")
 		return nil
@@ -38,7 +42,7 @@ func (s suite) race(ctx context.Context, results *testrun.Tally) error {
 	defer events.Close()
 	go func() {
 		// The longest packages mostly wait for an API server, so more run at once than there are cores.
-		args := append([]string{"test", "-race", "-count=1", "-vet=off", "-timeout=20m", "-json", "-p", strconv.Itoa(runtime.NumCPU() + 1)}, packages...)
+		args := append([]string{"test", "-race", "-count=1", "-vet=off", "-timeout=20m", "-json", "-p", strconv.Itoa(runtime.NumCPU() + 2)}, packages...)
 		sink.CloseWithError(repo.RunTo(ctx, sink, "go", args...))
 	}()
 	return readGoEvents(events, s.repo.Log, results)
