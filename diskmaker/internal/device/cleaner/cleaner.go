@@ -7,12 +7,17 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"nodekit.dev/nodekit/diskmaker/internal/device/disk"
 	"nodekit.dev/nodekit/diskmaker/internal/device/stack"
 	"nodekit.dev/nodekit/diskmaker/internal/device/wipe"
 	"nodekit.dev/nodekit/diskmaker/internal/plan"
 )
+
+// underway has the path of each device that this process is cleaning. A command runs without the
+// exclusive open, so nothing else keeps the next engine from a device on which a command is stuck.
+var underway sync.Map
 
 // Cleaner cleans disks.
 type Cleaner struct {
@@ -32,6 +37,12 @@ type Progress struct {
 
 // Clean cleans a step's disk. It calls permit once the disk is locked and verified, just before the first write.
 func (c *Cleaner) Clean(ctx context.Context, step *plan.Step, permit func() error, progress func(Progress)) (plan.Outcome, error) {
+	if step.Disk.Type != disk.Directory && !step.Cleaner.Job {
+		if _, busy := underway.LoadOrStore(step.Disk.Path, true); busy {
+			return plan.Outcome{}, fmt.Errorf("%s is %w: an earlier clean has yet to end", step.Disk.Path, disk.ErrInUse)
+		}
+		defer underway.Delete(step.Disk.Path)
+	}
 	if err := c.stopStack(step, permit); err != nil {
 		return plan.Outcome{}, err
 	}

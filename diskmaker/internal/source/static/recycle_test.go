@@ -1,6 +1,8 @@
 package static_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,8 +10,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"nodekit.dev/nodekit/diskmaker/internal/device/cleaner"
+	"nodekit.dev/nodekit/diskmaker/internal/device/disk"
 	"nodekit.dev/nodekit/diskmaker/internal/device/looptest"
 	"nodekit.dev/nodekit/diskmaker/internal/ledger"
+	"nodekit.dev/nodekit/diskmaker/internal/plan"
 )
 
 func (r *rig) wantFile(path string, want bool) {
@@ -85,6 +90,31 @@ func TestAPVThatLosesItsClaimRefDuringItsCleanIsWithdrawn(t *testing.T) {
 	r.must(unix.Flock(int(lock.Fd()), unix.LOCK_UN))
 	r.offered("a", pv.UID)
 	r.wantMarkers(d, 0)
+}
+
+// Each engine has a Cleaner of its own, and the next may start while the last one's command is stuck.
+func TestACleanWaitsForTheCommandOfAnEarlierEngine(t *testing.T) {
+	r := newRig(t, narrow)
+	d, err := r.host.Present(filepath.Base(r.attach().Path))
+	r.must(err)
+	d, err = r.host.Examine(d, disk.Depth{Thorough: true})
+	r.must(err)
+	step := &plan.Step{Kind: plan.Clean, Cleaner: plan.Cleaner{Command: []string{"erase"}}}
+	step.Name, step.Disk, step.Identity = "pv", &d, d.Identity
+	clean := func(during func()) error {
+		c := &cleaner.Cleaner{Host: r.host, Command: func(context.Context, []string, string) error {
+			during()
+			return nil
+		}}
+		_, err := c.Clean(t.Context(), step, func() error { return nil }, func(cleaner.Progress) {})
+		return err
+	}
+	r.must(clean(func() {
+		if err := clean(func() {}); !errors.Is(err, disk.ErrInUse) {
+			t.Errorf("a second clean gave %v", err)
+		}
+	}))
+	r.must(clean(func() {}))
 }
 
 func TestACleanWaitsForAnOpenFileThoughNoProcessCanBeSeen(t *testing.T) {
