@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,7 @@ type Extracts struct {
 	dirs    []string
 	trigger loop.Trigger
 	wanted  atomic.Pointer[map[string]ledger.Ledger]
+	doubted atomic.Bool
 	// written lacks a directory until its object is known.
 	written map[string]report.RecordTotals
 }
@@ -54,12 +56,22 @@ func (e *Extracts) Set(l ledger.Ledger) {
 	e.trigger.Notify()
 }
 
+// Doubt follows a gap in which etcd may have been restored. It has the objects with held volumes written
+// again. The other volumes have PVs, so a restore that matters to them changes the ledger.
+func (e *Extracts) Doubt() {
+	e.doubted.Store(true)
+	e.trigger.Notify()
+}
+
 // Run writes the objects until ctx ends.
 func (e *Extracts) Run(ctx context.Context) {
 	e.trigger.Run(ctx, loop.Options{Rest: time.Second, Timeout: time.Minute}, func(ctx context.Context) (_ time.Duration, err error) {
 		wanted := e.wanted.Load()
 		if wanted == nil {
 			return 0, nil
+		}
+		if e.doubted.Swap(false) {
+			maps.DeleteFunc(e.written, func(_ string, sum report.RecordTotals) bool { return sum.Held > 0 })
 		}
 		for _, dir := range e.dirs {
 			err = errors.Join(err, e.write(ctx, dir, (*wanted)[dir]))

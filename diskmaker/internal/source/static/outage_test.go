@@ -15,10 +15,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"nodekit.dev/nodekit/diskmaker/internal/device/looptest"
 	"nodekit.dev/nodekit/diskmaker/internal/ledger"
+	"nodekit.dev/nodekit/diskmaker/internal/ledger/volumerecord"
 	"nodekit.dev/nodekit/diskmaker/internal/source/static"
+	report "nodekit.dev/nodekit/operator/api/report/v1alpha1"
 )
 
 // outage stands between an agent and an API server that restarts once, and so loses the history of its PVs.
@@ -133,6 +136,24 @@ func TestARestingAgentNoticesARestoreOfEtcd(t *testing.T) {
 	r.recorded(pv.Name, ledger.Held)
 	r.until("the restored PV to be withdrawn", func() bool { return len(r.pvs()) == 0 })
 	r.wantMarkers(d, looptest.Markers)
+}
+
+// A held volume has no PV whose change would show the restore.
+func TestAHeldVolumesRecordIsWrittenAgainAfterARestoreOfEtcd(t *testing.T) {
+	r := newRig(t, wide)
+	o := &outage{}
+	o.connected, o.cut = context.WithCancel(r.Context())
+	r.intercept.Store(o)
+	r.attach("a")
+	r.start()
+	r.hold("a")
+	extract := &report.VolumeRecord{}
+	key := client.ObjectKey{Name: volumerecord.Name(volumerecord.StaticOwner(hostDir), r.name)}
+	showsHeld := func() bool { return admin.Get(r.Context(), key, extract) == nil && extract.Spec.Totals.Held == 1 }
+	r.until("the VolumeRecord", showsHeld)
+	r.must(admin.Delete(r.Context(), extract))
+	o.during(func() {})
+	r.until("the VolumeRecord to come back", showsHeld)
 }
 
 func TestAnAgentOfASmallClusterListsAtOnce(t *testing.T) {

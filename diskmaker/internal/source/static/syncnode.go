@@ -16,12 +16,16 @@ import (
 // syncNode makes the requests about the Node that the engine's state calls for. A healthy, idle node calls for none.
 func (s *session) syncNode(ctx context.Context) {
 	var untainted, unreadable string
-	mended := s.node.Facts().UID
+	mended, relisted := s.node.Facts().UID, s.view.Relisted()
 	var nextPoll time.Time
 	s.latest.Trigger.Run(ctx, loop.Options{Rest: 100 * time.Millisecond, Timeout: time.Minute}, func(ctx context.Context) (again time.Duration, err error) {
 		state, planned := s.latest.State()
 		if !planned {
 			return 0, nil
+		}
+		if at := s.view.Relisted(); at.After(relisted) {
+			relisted = at
+			s.record.extracts.Doubt()
 		}
 		if err := s.source.Unreadable(); err == nil {
 			unreadable = ""
