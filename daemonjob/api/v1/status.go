@@ -92,6 +92,8 @@ type Internal struct {
 	Sealed bool `json:"sealed,omitempty"`
 	// Halted is the reason of a halt. It lasts until the next run or edit, even if the failed nodes leave.
 	Halted string `json:"halted,omitempty"`
+	// WasGate says that the job is or has been a gate, and so was written for new nodes. It outlasts every run.
+	WasGate bool `json:"wasGate,omitempty"`
 }
 
 // Counters count nodes. The longer names are a DaemonSet's.

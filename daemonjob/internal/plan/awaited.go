@@ -14,6 +14,7 @@ const howToName = "Move it to nodekit's namespace, or have this one added to the
 // explainAwaited tells a job that asks nodes to wait for it whether they will.
 func (p *planner) explainAwaited() {
 	s, gates := p.status, lifecycle.Gates(p.Job)
+	s.WasGate = p.forNewNodes()
 	const kind = djv1.ConditionAwaited
 	s.Conditions = slices.DeleteFunc(s.Conditions, func(c status.Condition) bool { return c.Type == kind })
 	var c status.Condition

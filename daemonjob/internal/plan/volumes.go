@@ -76,8 +76,11 @@ func (p *planner) takesForNew(n *node) bool {
 	case n.LastSuccessAt != nil:
 		return p.behindGate(n)
 	}
-	return lifecycle.Gates(p.Job) || !n.object.CreationTimestamp.Before(&p.Job.CreationTimestamp)
+	return p.forNewNodes() || !n.object.CreationTimestamp.Before(&p.Job.CreationTimestamp)
 }
+
+// forNewNodes reports whether the job is or has been a gate. Taking the label off lets joining nodes through, but doesn't make the job harmless.
+func (p *planner) forNewNodes() bool { return p.status.WasGate || lifecycle.Gates(p.Job) }
 
 // volumesAtRisk names the node's volumes that the job does not expect, in order.
 func (p *planner) volumesAtRisk(n *node) (names []string) {
@@ -85,7 +88,7 @@ func (p *planner) volumesAtRisk(n *node) (names []string) {
 		p.volumes = indexVolumes(p.Volumes.All)
 	}
 	for _, pv := range p.volumes.on(n.object) {
-		if lifecycle.Gates(p.Job) || !madeOn(pv, n.object) {
+		if p.forNewNodes() || !madeOn(pv, n.object) {
 			names = append(names, pv.Name)
 		}
 	}

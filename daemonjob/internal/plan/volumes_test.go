@@ -136,6 +136,12 @@ func TestAGateWaitsOnANodeInService(t *testing.T) {
 	c.createJob("{triggers: {onJoin: true}, " + privileged + "}")
 	c.makeGate()
 	c.expect("Running: Waiting/AwaitingDecision Pending")
+
+	// Removing the label is how people let joining nodes through, and is no consent to run on this node.
+	c.job.Labels = nil
+	c.expect("Running: Waiting/AwaitingDecision Pending")
+	c.annotate("a", c.decision("a"), v1alpha1.DecisionRun)
+	c.expect("Running: Pending Pending")
 }
 
 func TestDataWithNoPVNeedsADecision(t *testing.T) {
