@@ -29,6 +29,7 @@ var actions = []action{
 	{"add-disk NODE", "Put a blank disk in a worker", (*Cluster).addDisk},
 	{"format-disk NODE", "Make a filesystem on a worker's first disk, as an earlier user might have", (*Cluster).formatDisk},
 	{"pull-disk PV", "Take a PV's disk out of its node", (*Cluster).pullDisk},
+	{"confirm-erased NODE", "Run the commands by which node retire asks whether old disks are out", (*Cluster).confirmErased},
 	{"add-node", "Join a new worker with blank disks", (*Cluster).addNode},
 	{"lose-node NODE", "Destroy a worker, and delete its Node", (*Cluster).loseNode},
 	{"lose-objects NAMESPACE", "Remove a namespace's StatefulSets, claims and PVs, and leave their data on the disks", (*Cluster).loseObjects},
@@ -109,6 +110,24 @@ func (c *Cluster) pullDisk(name string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("no worker has the disk of %s", name)
+}
+
+func (c *Cluster) confirmErased(name string) (string, error) {
+	if _, err := c.worker(name); err != nil {
+		return "", err
+	}
+	// The plugin exits with an error when it has something to ask.
+	said, _ := c.TryKubectl("nodekit", "node", "retire", name, "--dry-run")
+	confirmed := 0
+	for line := range strings.Lines(said) {
+		if words := strings.Fields(line); strings.Contains(line, " erased.nodekit.dev/") {
+			if _, err := c.TryKubectl(words[1:]...); err != nil {
+				return "", err
+			}
+			confirmed++
+		}
+	}
+	return fmt.Sprintf("Old disks of %s that were confirmed as erased: %d.", name, confirmed), nil
 }
 
 func (c *Cluster) addNode(string) (string, error) {
