@@ -528,6 +528,10 @@ spec:
                     description: TemplateHash identifies the template of the last
                       run on all nodes.
                     type: string
+                  wasGate:
+                    description: WasGate says that the job is or has been a gate,
+                      and so was written for new nodes. It outlasts every run.
+                    type: boolean
                 type: object
               numberAvailable:
                 description: NumberAvailable equals numberReady.
