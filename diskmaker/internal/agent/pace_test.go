@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"path"
@@ -39,7 +40,7 @@ func putOffAList(r *rig, forbid bool) {
 	r.interceptWith(func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		resource, query := path.Base(request.URL.Path), request.URL.Query()
 		neverRests := resource == "storageclasses" || resource == "volumerecords" && query.Has("watch")
-		restarted := connected.Err() != nil
+		restarted := errors.Is(connected.Err(), context.Canceled)
 		switch {
 		case strings.Contains(request.URL.Path, "/persistentvolumes/"):
 			steppedAt.Store(new(time.Now()))
