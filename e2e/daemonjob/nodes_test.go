@@ -37,7 +37,7 @@ func TestSlowWorkGoesOnAfterTheControllerIsKilled(t *testing.T) {
 	}
 }
 
-func TestJoinsAndRebootsTriggerARun(t *testing.T) {
+func TestSlowJoinsAndRebootsTriggerARun(t *testing.T) {
 	s := story{suite.Serial(t)}
 	s.apply("triggers: {onJoin: true, onReboot: true}", "", "note=ran")
 	s.awaitCondition("Complete")

@@ -72,7 +72,7 @@ func TestConfigDirIsExplainedAndAddedOnRequest(t *testing.T) {
 	}
 }
 
-func TestWhatShadowsASettingIsNamed(t *testing.T) {
+func TestSlowWhatShadowsASettingIsNamed(t *testing.T) {
 	s, n := onOneNode(t)
 	n.plant(configDir+"/99-local.conf", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nregistryBurst: 33\n")
 	n.setKubeletFlags(configDirFlag + " --max-pods=99")

@@ -66,7 +66,7 @@ func TestPodsUseTheNetworkAndThePluginFromAnImage(t *testing.T) {
 }
 
 // Kuryr itself needs OpenStack, so no pod runs on it here.
-func TestKuryrGetsItsFilesAndKubeProxyLeaves(t *testing.T) {
+func TestSlowKuryrGetsItsFilesAndKubeProxyLeaves(t *testing.T) {
 	s := alone(t, 1)
 	n, other := s.nodes[0], node{s.Worker(1), s}
 	proxy := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "kube-proxy"}}

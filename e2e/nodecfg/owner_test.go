@@ -8,7 +8,7 @@ import (
 	"nodekit.dev/nodekit/nodecfg/api/v1alpha1"
 )
 
-func TestOneThresholdKeepsTheOthersAndHidesNoneOfTheOwners(t *testing.T) {
+func TestSlowOneThresholdKeepsTheOthersAndHidesNoneOfTheOwners(t *testing.T) {
 	s, n := onOneNode(t)
 	want := maps.Clone(n.kubelet().EvictionHard)
 	if want["nodefs.available"] == "" {
@@ -34,7 +34,7 @@ func TestOneThresholdKeepsTheOthersAndHidesNoneOfTheOwners(t *testing.T) {
 	c.remove()
 }
 
-func TestTheOwnersNewCommandLineIsNotHidden(t *testing.T) {
+func TestSlowTheOwnersNewCommandLineIsNotHidden(t *testing.T) {
 	s, n := onOneNode(t)
 	n.setKubeletFlags("")
 	command := n.sh("systemctl cat kubelet | grep ^ExecStart= | tail -1")

@@ -29,7 +29,7 @@ func (s *site) jobOf(pv *corev1.PersistentVolume) *batchv1.Job {
 	return &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: "cleanup-" + pv.Name}}
 }
 
-func TestTheWellKnownScripts(t *testing.T) {
+func TestSlowTheWellKnownScripts(t *testing.T) {
 	inAgentAndInJob(t, func(s *site) {
 		classes := []*class{
 			s.class("quick", block, "blockCleanerCommand: [/scripts/quick_reset.sh]"),

@@ -34,7 +34,7 @@ func (s *site) recyclesOnlyTheBlankDisk(c *class, blank, used *harness.Disk) {
 	s.wantIntact(used.Markers())
 }
 
-func TestAGuideThatMountsNoDevices(t *testing.T) {
+func TestSlowAGuideThatMountsNoDevices(t *testing.T) {
 	s, blank, used := asInGuides(t)
 	c := s.class("raw", block, "blockCleanerCommand: [/scripts/blkdiscard.sh]")
 	for _, d := range []*harness.Disk{blank, used} {
@@ -44,7 +44,7 @@ func TestAGuideThatMountsNoDevices(t *testing.T) {
 	s.recyclesOnlyTheBlankDisk(c, blank, used)
 }
 
-func TestAGuideWhoseDirectoryIsDev(t *testing.T) {
+func TestSlowAGuideWhoseDirectoryIsDev(t *testing.T) {
 	s, blank, used := asInGuides(t)
 	c := s.class("files", "fsType: ext4", "blockCleanerCommand: [/scripts/quick_reset.sh]", "namePattern: "+blank.Name()+","+used.Name())
 	c.HostDir, c.MountDir = "/dev", "/dev"

@@ -20,7 +20,7 @@ func (s *story) awaitDeviceLink(pv *corev1.PersistentVolume, current, preferred 
 	return link
 }
 
-func TestDeviceLinkPolicies(t *testing.T) {
+func TestSlowDeviceLinkPolicies(t *testing.T) {
 	s := parallel(t)
 	disk := s.attach("scsi-0" + s.ID)
 	old, better := disk.Link(), "/dev/disk/by-id/wwn-"+s.ID

@@ -37,7 +37,7 @@ func TestMetricsAreOnlyForThoseAllowed(t *testing.T) {
 	}
 }
 
-func TestGaugesFollowASet(t *testing.T) {
+func TestSlowGaugesFollowASet(t *testing.T) {
 	s := parallel(t)
 	first, second := s.attach(), s.attach()
 	s.attachWith(harness.DiskSpec{}, ext4)
@@ -63,7 +63,7 @@ func TestGaugesFollowASet(t *testing.T) {
 	s.awaitGauge("nodekit_volumes", 1, s.classLabels()...)
 }
 
-func TestGaugesFollowALocalVolume(t *testing.T) {
+func TestSlowGaugesFollowALocalVolume(t *testing.T) {
 	s := parallel(t)
 	first, second := s.attach(), s.attach()
 	s.applyVolume("devicePaths: [%s, %s, /dev/disk/by-id/absent]", first.Link(), second.Link())

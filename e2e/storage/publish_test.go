@@ -188,7 +188,7 @@ func (s *story) class() *storagev1.StorageClass {
 }
 
 // These have the fields of the three examples that local-storage-operator ships.
-func TestTheOldOperatorsExamplesWork(t *testing.T) {
+func TestSlowTheOldOperatorsExamplesWork(t *testing.T) {
 	s := parallel(t)
 	small := s.attach("ata-" + s.ID)
 	before := time.Now()
