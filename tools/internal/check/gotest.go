@@ -34,6 +34,10 @@ func (s suite) race(ctx context.Context, results *testrun.Tally) error {
 		fmt.Fprintln(s.repo.Log, "these packages have no unit tests")
 		return nil
 	}
+	// This package takes half as long as all the others together, so it would end alone if it began in its turn.
+	if i := slices.Index(packages, modulePrefix+"operator/internal/scenario"); i > 0 {
+		packages[0], packages[i] = packages[i], packages[0]
+	}
 	// By default the race detector keeps every process alive for a second after it has finished.
 	// Collecting garbage less often saves an API server a fifth of its CPU time.
 	repo := s.repo
