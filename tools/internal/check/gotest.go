@@ -34,7 +34,7 @@ func (s suite) race(ctx context.Context, results *testrun.Tally) error {
 		fmt.Fprintln(s.repo.Log, "these packages have no unit tests")
 		return nil
 	}
-	// This package takes half as long as all the others together, so it would end alone if it began in its turn.
+	// This package takes twice as long as any other, so it would end alone if it began in its turn.
 	if i := slices.Index(packages, modulePrefix+"operator/internal/scenario"); i > 0 {
 		packages[0], packages[i] = packages[i], packages[0]
 	}
